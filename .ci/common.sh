@@ -3,6 +3,19 @@
 
 # Environments take gigabytes, so they are kept between runs, and outside the checkout.
 environments=${COURSE_CI_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/differentiable-kernels-ci}
+every_extra=test,lint,compiler,luisa,triton,slangpy,nbgrader,hub,benchmark,site
+
+# What the tests need that pip cannot give.
+install_system_packages() {
+  # Chromium and OpenSSL for the browser and hub tests; the others for LuisaCompute.
+  apt_install chromium openssl clang-15 libllvm15 libvulkan1 libx11-6 libxext6 libsm6 libice6
+  # For SlangPy.
+  install_software_vulkan
+  # JupyterHub's proxy.
+  command -v npm >/dev/null || apt_install npm
+  local proxy=configurable-http-proxy@5.3.0
+  npm list --global "$proxy" >/dev/null || $([ "$(id -u)" = 0 ] || echo sudo) npm install --global "$proxy"
+}
 
 apt_install() {
   if ! dpkg --status "$@" >/dev/null 2>&1; then
@@ -49,13 +62,13 @@ conda_environment() {
   fi
 }
 
-# course_environment NAME VERSION: that Python with the tested packages, but for PyTorch. Its CPU build comes from
-# conda-forge, which does not have every release for every Python.
+# course_environment NAME VERSION EXTRAS: that Python with the tested packages, but for PyTorch. Its CPU build comes
+# from conda-forge, which does not have every release for every Python.
 course_environment() {
   conda_environment "$1" "python=$2" pip "pytorch[version='>=$(tested_version torch)',build='cpu*']"
   grep -v '^torch==' constraints.txt >"$prefix/constraints.txt"
   "$prefix/bin/python" -m pip install --quiet --no-compile --constraint "$prefix/constraints.txt" \
-    --editable ".[test,nbgrader]"
+    --editable ".[$3]"
 }
 
 tested_version() {

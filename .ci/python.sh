@@ -1,7 +1,9 @@
 # shellcheck shell=bash
-# .ci/run --python VERSION [PYTEST FLAGS]: what `python start.py test` runs, on another Python.
+# .ci/run --python VERSION [PYTEST FLAGS]: every test, on another Python.
 set -euo pipefail
 source .ci/common.sh
 
-course_environment "python-${1:?name a version, such as 3.13}" "$1"
-"$prefix/bin/python" -m pytest -m "not integration" "${@:2}"
+version=${1:?name a version, such as 3.13}
+install_system_packages
+course_environment "python-$version" "$version" "$every_extra"
+"$prefix/bin/python" -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup "${@:2}"

@@ -3,7 +3,7 @@
 set -euo pipefail
 source .ci/common.sh
 
-course_environment slangpy 3.12
+course_environment slangpy 3.12 test,nbgrader
 python=$prefix/bin/python
 "$python" -m pip uninstall --quiet --yes slangtorch
 "$python" -m pip install --quiet --no-compile "slangpy==${SLANGPY_VERSION:-$(tested_version slangpy)}"
