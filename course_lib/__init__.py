@@ -1,5 +1,6 @@
 """What the lessons of Differentiable Kernels share. Each name is imported when it is first used."""
 
+import warnings as _warnings
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,10 @@ _HOMES = {
     "lesson": ".notebook.lesson",
     "progress": ".notebook.checking",
 }
+
+# From Python 3.12, a docstring of Taichi's warns when it is compiled: at import, if the installer left that undone,
+# as uv does. For such a warning, the "module" is the file's path.
+_warnings.filterwarnings("ignore", ".*invalid escape sequence", module=r"(.*[\\/])?taichi[\\/.]")
 
 
 def __getattr__(name: str) -> object:

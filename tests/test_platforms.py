@@ -1,6 +1,7 @@
 """What differs between systems. The Wine, Windows and macOS runs include this file."""
 
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -66,3 +67,14 @@ def test_a_notebook_is_graded_under_an_awkward_name(lesson, tmp_path):
     shutil.copy(released(lesson, solved=True), folder / "Łukasz 王.ipynb")
     (row,) = grade(folder.parent, "--timeout", "600")
     assert row["score"] == row["max_score"] != "0" and row["student"] == "Łukasz 王"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(bool(frameworks.problem("taichi")), reason="needs Taichi")
+@pytest.mark.parametrize("code", ["import course_lib.tin", "import course_lib, taichi"])
+def test_taichi_is_imported_without_a_warning_where_no_bytecode_was_installed(code, tmp_path):
+    # Only Taichi is to be compiled afresh. Python 3.11 hides the warning unless it is asked for.
+    prepare = f"import sys, torch; sys.pycache_prefix = {str(tmp_path)!r}"
+    command = [sys.executable, "-W", "always:invalid escape sequence", "-c", f"{prepare}; {code}"]
+    child = subprocess.run(command, capture_output=True, text=True)
+    assert child.returncode == 0 and "escape sequence" not in child.stderr, child.stderr
