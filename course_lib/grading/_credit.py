@@ -4,30 +4,27 @@ from dataclasses import replace
 
 from ..notebook.folders import LessonFolder
 from ..notebook.judging import PASSED, judge
-from ..verify import Exercise, Mistake, WrongKind
-from ..verify.tally import tallying
+from ..verify import GRADIENT, VALUES, Exercise
+from ..verify.steps import Stage, Staged, furthest_stage
 from ._results import RIGHT_GRADIENT, RIGHT_VALUES
+
+_CREDIT = {None: 0, VALUES: RIGHT_VALUES, GRADIENT: RIGHT_GRADIENT}
 
 
 def stage_reached(lesson: LessonFolder, exercise: Exercise, answer: object) -> int:
-    """For an answer that has failed. Every visible case is tried, where a check stops at the first mistake."""
-    furthest = RIGHT_GRADIENT
+    """For an answer that has failed: the last stage for which every visible case was tried and was right."""
+    verify = exercise.verify
+    if not isinstance(verify, Staged):
+        # A plain verification stops at its first mistake, so only a pass shows that every case was tried.
+        return RIGHT_GRADIENT if judge(lesson, exercise, answer).status == PASSED else 0
 
-    def verify(answer: object) -> None:
-        nonlocal furthest
-        try:
-            exercise.verify(answer)
-        except WrongKind:
-            furthest = 0
-        except Mistake:
-            pass  # A rule beyond the numbers, such as a budget, or leaving an input alone.
-        except Exception:
-            furthest = RIGHT_VALUES  # Some gradients may never have been compared.
+    reached: Stage | None = None
 
-    with tallying() as tally:
-        # This fails only an untouched starter, or an answer that ran none of the framework's kernels.
-        if judge(lesson, replace(exercise, verify=verify), answer).status != PASSED or not all(tally.values):
-            return 0
-    if furthest == RIGHT_GRADIENT and tally.gradients and all(tally.gradients):
-        return RIGHT_GRADIENT
-    return min(furthest, RIGHT_VALUES) if tally.values else 0
+    def measure(answer: object) -> None:
+        nonlocal reached
+        reached = furthest_stage(verify.steps(answer))
+
+    # This fails an untouched starter, an answer that ran no kernel, and one that raised outside a step.
+    if judge(lesson, replace(exercise, verify=measure), answer).status != PASSED:
+        return 0
+    return _CREDIT[reached]

@@ -25,6 +25,7 @@ _DATA = (Number, str, list, tuple, dict, np.ndarray, torch.Tensor, type(None))
 _ABSENT = object()
 _LONGEST_MESSAGE = 4000
 _LONGEST_LABEL = 300
+_IN_HIDDEN_CASE = "Your answer passes the visible check. It fails a hidden case, which only grading tries."
 _STATUSES = {
     judging.PASSED: _results.PASSED,
     judging.FAILED: _results.FAILED,
@@ -137,7 +138,8 @@ class Examiner:
         for kind in verdict.raised.__mro__ if verdict.raised else ():
             if kind.__name__ in _results.FAULT_OF_EXCEPTION:
                 status = label = _results.FAULT_OF_EXCEPTION[kind.__name__]
-        return [status, _storable(verdict.text, _LONGEST_MESSAGE), _storable(label, _LONGEST_LABEL)]
+        message = f"{_IN_HIDDEN_CASE}\n\n{verdict.text}" if verdict.in_hidden_case else verdict.text
+        return [status, _storable(message, _LONGEST_MESSAGE), _storable(label, _LONGEST_LABEL)]
 
 
 def _storable(text: str, length: int) -> str:

@@ -8,6 +8,7 @@ import torch
 from .. import frameworks
 from ..frameworks.watching import LoggedLaunch, watch
 from ..verify import Exercise, Mistake, Overrun, WrongKind
+from ..verify.steps import run_verification
 from . import session
 from .catalogue import PACKAGE
 from .folders import LessonFolder
@@ -26,6 +27,8 @@ class Verdict:
     """What there is to say when there is no mistake."""
     mistake: Mistake | None = None
     raised: type[BaseException] | None = None
+    in_hidden_case: bool = False
+    """Whether the answer passed the visible check, and a hidden case is what failed."""
 
     @property
     def text(self) -> str:
@@ -43,8 +46,9 @@ def judge(lesson: LessonFolder, exercise: Exercise, answer: object, hidden: bool
     """With `hidden`, the exercise's hidden cases are tried too."""
     if exercise.framework and (problem := frameworks.problem(exercise.framework)):
         return Verdict(UNAVAILABLE, problem)
-    verifications = [exercise.verify, lesson.hidden_cases().get(exercise.id) if hidden else None]
+    hidden_case = lesson.hidden_cases().get(exercise.id) if hidden else None
     log: list[LoggedLaunch] = []
+    in_hidden_case = False
     try:
         if (
             answer is None
@@ -54,22 +58,25 @@ def judge(lesson: LessonFolder, exercise: Exercise, answer: object, hidden: bool
             return _NOT_ATTEMPTED
         with torch.random.fork_rng(devices=[]), torch.enable_grad(), torch.device("cpu"), watch() as log:
             torch.default_generator.manual_seed(0)
-            for verify in filter(None, verifications):
-                verify(answer)
+            run_verification(exercise.verify, answer)
+            if missing := _missing_kernel(lesson, exercise, log):
+                return Verdict(FAILED, mistake=missing)
+            if hidden_case:
+                in_hidden_case = True
+                run_verification(hidden_case, answer)
     except Overrun as error:
-        return Verdict(
-            FAILED, mistake=Mistake(error.seen, repair=error.repair, label="an index out of range")
-        )
+        mistake = Mistake(error.seen, repair=error.repair, label="an index out of range")
+        return Verdict(FAILED, mistake=mistake, in_hidden_case=in_hidden_case)
     except WrongKind as error:
-        return Verdict(FAILED, mistake=error)
+        return Verdict(FAILED, mistake=error, in_hidden_case=in_hidden_case)
     except Mistake as error:
-        return Verdict(FAILED, mistake=_missing_kernel(lesson, exercise, log) or error)
+        mistake = _missing_kernel(lesson, exercise, log) or error
+        return Verdict(FAILED, mistake=mistake, in_hidden_case=in_hidden_case)
     except (Exception, SystemExit) as error:
-        if isinstance(error, NotImplementedError) and not str(error):
+        if isinstance(error, NotImplementedError) and not str(error) and not in_hidden_case:
             return _NOT_ATTEMPTED
-        return Verdict(FAILED, mistake=explain(error, lesson.path), raised=type(error))
-    if missing := _missing_kernel(lesson, exercise, log):
-        return Verdict(FAILED, mistake=missing)
+        mistake = explain(error, lesson.path)
+        return Verdict(FAILED, mistake=mistake, raised=type(error), in_hidden_case=in_hidden_case)
     return Verdict(PASSED, "Your answer was right on every input tried.")
 
 

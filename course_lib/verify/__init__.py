@@ -3,25 +3,51 @@
 from ..frameworks.padding import Overrun
 from ..frameworks.watching import launches
 from ._attempts import Attempt, right, wrong
-from ._comparing import expect, expect_sound, reference_vjp, require_function, uniform, unpack
-from ._exercise import Exercise, Mistake, WrongKind
-from ._slang import expect_no_race, expect_slang_kernel, expect_stored_bytes, require_slang_module, slang_pow
+from ._comparing import (
+    audit_steps,
+    expect,
+    expect_gradients,
+    expect_sound,
+    reference_vjp,
+    require_function,
+    uniform,
+    unpack,
+)
+from ._exercise import Exercise
+from ._slang import (
+    expect_no_race,
+    expect_slang_kernel,
+    expect_stored_bytes,
+    require_slang_module,
+    slang_kernel_steps,
+    slang_pow,
+)
 from ._taichi import once_per_taichi, require_taichi_field
-from ._warp import require_warp_kernel, warp_array, warp_options, warp_tensor, warp_vjp
+from ._warp import require_warp_kernel, warp_array, warp_forward, warp_options, warp_tensor, warp_vjp
 from ._warp_programs import WarpProgram, one_launch
+from .mistakes import Mistake, WrongKind
+from .steps import GRADIENT, SOUND, VALUES, Step, Steps, explained, staged
 
 __all__ = [
+    "GRADIENT",
+    "SOUND",
+    "VALUES",
     "Attempt",
     "Exercise",
     "Mistake",
     "Overrun",
+    "Step",
+    "Steps",
     "WarpProgram",
     "WrongKind",
+    "audit_steps",
     "expect",
+    "expect_gradients",
     "expect_no_race",
     "expect_slang_kernel",
     "expect_sound",
     "expect_stored_bytes",
+    "explained",
     "launches",
     "once_per_taichi",
     "one_launch",
@@ -31,10 +57,13 @@ __all__ = [
     "require_taichi_field",
     "require_warp_kernel",
     "right",
+    "slang_kernel_steps",
     "slang_pow",
+    "staged",
     "uniform",
     "unpack",
     "warp_array",
+    "warp_forward",
     "warp_options",
     "warp_tensor",
     "warp_vjp",

@@ -1,59 +1,47 @@
-"""What an exercise is, and how its verification says no."""
+"""What an exercise is."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from inspect import isgeneratorfunction
 from typing import Any
 
-from torch import Tensor
-
-from ..auditing import Finding
 from ..frameworks import NAMES
-
-
-class Mistake(Exception):
-    """The answer is wrong: what was `seen`, and where they are known, the `cause` and the `repair`.
-
-    A class summary counts mistakes by `label`, which is the cause, or else what was seen. So a cause is a
-    sentence that would be the same for everyone who made the mistake.
-    """
-
-    findings: Sequence[Finding] = ()
-    compared: tuple[str, Tensor, Tensor] | None = None
-    """For a picture: what was compared, the learner's result, and the right one."""
-
-    def __init__(self, seen: str, cause: str = "", repair: str = "", *, label: str = "") -> None:
-        super().__init__(f"{seen}\n\n{f'{cause} {repair}'.strip()}".strip())
-        self.seen, self.cause, self.repair = seen, cause, repair
-        self.label = label or cause or seen
-
-    def because(self, cause: str, repair: str = "") -> "Mistake":
-        """What was seen, with the cause that a further measurement has found."""
-        explained = Mistake(self.seen, cause, repair)
-        explained.compared = self.compared
-        return explained
-
-
-class WrongKind(Mistake):
-    """The answer is not the sort of object that was asked for, so it could not be run."""
+from .steps import Staged
 
 
 @dataclass(frozen=True, kw_only=True)
 class Exercise:
-    """One of a lesson's `EXERCISES`: how its answer is verified, what it is worth, and its hints."""
+    """One of a lesson's `EXERCISES`: how its answer is verified, what it is worth, and its hints.
+
+    Args:
+        id: A name that is unique in its lesson.
+        title: What `progress` shows.
+        answer: The expression that the lesson's check cell passes to `check`.
+        points: What a right answer is worth.
+        verify: Takes the answer, and raises `Mistake` if it is wrong. For partial credit, write it with
+            `@staged`.
+        hints: Sentences that `hint` gives out one at a time.
+        framework: The answer must run a kernel of this framework.
+        own_kernel: False where the lesson supplies the kernel, and the answer only launches it.
+
+    Example:
+        Exercise(id="cube", title="A cube", answer="Cube.apply", points=3, verify=verify_cube)
+    """
 
     id: str
     title: str
     answer: str
-    """The expression that the lesson's check cell hands to `check`."""
     points: int
     verify: Callable[[Any], None]
-    """Runs the answer, and raises `Mistake` if it is wrong."""
     hints: Sequence[str] = ()
     framework: str | None = None
-    """The answer must run a kernel of this framework."""
     own_kernel: bool = True
-    """False where the check supplies the kernel, and the answer only launches it."""
+
+    @property
+    def has_stages(self) -> bool:
+        """Whether `verify` is `@staged`. If not, an answer that fails it earns no partial credit."""
+        return isinstance(self.verify, Staged)
 
     def __post_init__(self) -> None:
         rules = {
@@ -72,6 +60,8 @@ class Exercise:
         for name, (is_kept, wanted) in rules.items():
             if not is_kept:
                 raise ValueError(f"An exercise's `{name}` must be {wanted}, not {getattr(self, name)!r}.")
+        if isgeneratorfunction(self.verify):
+            raise ValueError(f"The verification of {self.id!r} yields steps, so it needs `@staged` above it.")
 
 
 def _matches(pattern: str, value: object) -> bool:

@@ -5,13 +5,25 @@ from functools import cache
 from typing import Any, TypeVar
 
 from ..frameworks import taichi
-from ._exercise import WrongKind
+from .mistakes import WrongKind
 
 Made = TypeVar("Made")
 
 
 def once_per_taichi(make: Callable[..., Made]) -> Callable[..., Made]:
-    """Caches a function that makes fields. Taichi never frees a field, until `ti.init()` frees them all."""
+    """Cache a function that makes fields. Taichi never frees a field, until `ti.init()` frees them all.
+
+    Args:
+        make: A function whose arguments are positional and hashable.
+
+    Returns:
+        The same function, which runs once for each set of arguments until Taichi starts again.
+
+    Example:
+        @once_per_taichi
+        def numbers(n):
+            return ti.field(ti.f32, shape=n, needs_grad=True)
+    """
 
     @cache
     def made(_program: Hashable, *arguments: Hashable) -> Made:
@@ -21,7 +33,16 @@ def once_per_taichi(make: Callable[..., Made]) -> Callable[..., Made]:
 
 
 def require_taichi_field(field: Any, expression: str, shape: tuple[int, ...]) -> None:
-    """Require a field of numbers that has a gradient."""
+    """Raise `WrongKind` unless this is a field of numbers that has a gradient.
+
+    Args:
+        field: What the answer holds.
+        expression: What the diagnosis calls it.
+        shape: The shape that it must have.
+
+    Example:
+        require_taichi_field(growth.rate, "growth.rate", ())
+    """
     import taichi as ti
 
     if not isinstance(field, ti.ScalarField) or field.shape != shape:

@@ -1,18 +1,29 @@
 """Running a learner's Warp kernel, forward and backward."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..frameworks.warp import compile_options, parameter_types
-from ._exercise import Mistake, WrongKind
-from .tally import open_tally
+from .mistakes import Mistake, WrongKind
 
 
 def warp_array(tensor: Tensor, vector: bool = False, requires_grad: bool = False) -> Any:
-    """A Warp array with a copy of the values. With `vector`, the last axis becomes a vec3."""
+    """Copy a tensor into a Warp array on the CPU.
+
+    Args:
+        tensor: The values.
+        vector: Whether the last axis becomes a `wp.vec3`.
+        requires_grad: Whether the array has a `.grad`.
+
+    Returns:
+        An array of floats, or of vectors.
+
+    Example:
+        x = warp_array(uniform(7), requires_grad=True)
+    """
     import warp as wp
 
     dtype = wp.vec3 if vector else wp.float32
@@ -20,14 +31,23 @@ def warp_array(tensor: Tensor, vector: bool = False, requires_grad: bool = False
 
 
 def warp_tensor(value: Any, name: str) -> Tensor:
-    """A copy of a Warp array that an answer gave. `name` is what the learner calls it."""
+    """Copy an answer's Warp array into a tensor. Raise `Mistake` if it is not an array of numbers.
+
+    Args:
+        value: What the answer gave.
+        name: What the learner calls it.
+
+    Returns:
+        A tensor with a copy of the values.
+
+    Example:
+        x_grad = warp_tensor(x.grad, "x.grad")
+    """
     import warp as wp
 
     if isinstance(value, wp.array):
         return torch.from_numpy(value.numpy().copy())
     if value is None:
-        if tally := open_tally.get():
-            tally.gradients.append(False)
         raise Mistake(f"`{name}` is None. An array has a `.grad` only if made with `requires_grad=True`.")
     try:
         return torch.as_tensor(value)
@@ -36,7 +56,18 @@ def warp_tensor(value: Any, name: str) -> Tensor:
 
 
 def require_warp_kernel(answer: Any, *parameters: str) -> dict[str, Any]:
-    """Require a kernel with this many parameters, and give the type of each under the name given here."""
+    """Raise `WrongKind` unless the answer is a Warp kernel with this many parameters.
+
+    Args:
+        answer: What the learner passed.
+        parameters: A name for each parameter. The kernel's own names may differ.
+
+    Returns:
+        The type of each parameter, under the name given here.
+
+    Example:
+        types = require_warp_kernel(kernel, "x", "y")
+    """
     import warp as wp
 
     if not isinstance(answer, wp.Kernel):
@@ -48,19 +79,68 @@ def require_warp_kernel(answer: Any, *parameters: str) -> dict[str, Any]:
 
 
 def warp_options(kernel: Any) -> dict[str, Any]:
-    """The options that a kernel is compiled with, such as "max_unroll" and "enable_backward"."""
+    """Find the options that a kernel is compiled with.
+
+    Args:
+        kernel: A Warp kernel.
+
+    Returns:
+        The options by name, such as "max_unroll" and "enable_backward".
+
+    Example:
+        limit = warp_options(kernel)["max_unroll"]
+    """
     return compile_options(kernel)
+
+
+def warp_forward(
+    kernel: Any, dim: Any, inputs: Sequence[Any], output: Any
+) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
+    """Launch a kernel on a tape, and leave its backward pass for a later step.
+
+    Args:
+        kernel: A Warp kernel.
+        dim: The number of threads.
+        inputs: Its input arrays, which must require gradients.
+        output: Its output array, which must require a gradient too.
+
+    Returns:
+        A copy of the output, and a function from the output's gradient to the gradient of each input.
+
+    Example:
+        value, backward = warp_forward(kernel, len(x), [x], y)
+        (x_grad,) = backward(y_grad)
+    """
+    import warp as wp
+
+    with wp.Tape() as tape:
+        wp.launch(kernel, dim=dim, inputs=list(inputs), outputs=[output], device="cpu")
+
+    def backward(upstream: Tensor) -> list[Tensor]:
+        output.grad.assign(upstream.numpy())
+        tape.backward()
+        return [warp_tensor(each.grad, "a gradient") for each in inputs]
+
+    return warp_tensor(output, "the output"), backward
 
 
 def warp_vjp(
     kernel: Any, dim: Any, inputs: Sequence[Any], output: Any, upstream: Tensor
 ) -> tuple[Tensor, list[Tensor]]:
-    """The output, and the gradient of each input. All the arrays must require gradients."""
-    import warp as wp
+    """Launch a kernel forward and backward.
 
-    with wp.Tape() as tape:
-        wp.launch(kernel, dim=dim, inputs=list(inputs), outputs=[output], device="cpu")
-    value = warp_tensor(output, "the output")
-    output.grad.assign(upstream.numpy())
-    tape.backward()
-    return value, [warp_tensor(each.grad, "a gradient") for each in inputs]
+    Args:
+        kernel: A Warp kernel.
+        dim: The number of threads.
+        inputs: Its input arrays, which must require gradients.
+        output: Its output array, which must require a gradient too.
+        upstream: The gradient of the output.
+
+    Returns:
+        A copy of the output, and a list with the gradient of each input.
+
+    Example:
+        value, (x_grad,) = warp_vjp(kernel, len(x), [x], y, y_grad)
+    """
+    value, backward = warp_forward(kernel, dim, inputs, output)
+    return value, backward(upstream)

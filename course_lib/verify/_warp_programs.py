@@ -8,12 +8,26 @@ from torch import Tensor
 
 from ..frameworks.warp import parameter_types, taped_launches
 from ._comparing import expect, reference_vjp, uniform
-from ._exercise import Mistake
 from ._warp import warp_array, warp_tensor
+from .mistakes import Mistake
+from .steps import GRADIENT, SOUND, VALUES, Step, Steps, run_steps
 
 
 class WarpProgram:
-    """A program taken forward and backward on a tape, beside its float64 reference."""
+    """A program of Warp launches, recorded on a tape, beside its float64 reference.
+
+    `.seed` is the random gradient of the result, and `.right[name]` is an input's right gradient.
+
+    Args:
+        program: Takes a Warp array for each input, and returns one array.
+        reference: A PyTorch function that computes the same thing.
+        inputs: The inputs as tensors, by name.
+
+    Example:
+        run = WarpProgram(one_launch(kernel), torch.sin, x=uniform(7))
+        yield from run.backward_steps()
+        yield Step(GRADIENT, run.expect_gradient, "x", "The values are right.")
+    """
 
     def __init__(
         self, program: Callable[..., Any], reference: Callable[..., Tensor], **inputs: Tensor
@@ -33,18 +47,42 @@ class WarpProgram:
 
     def backward(self, advice: str = "") -> None:
         """Check the forward values, with `advice` for wrong ones, and then run the tape."""
-        expect("y", warp_tensor(self._y, "y"), self._value, advice)
+        run_steps(self.backward_steps(advice))
+
+    def backward_steps(self, advice: str = "", suspects: Mapping[str, Tensor] | None = None) -> Steps:
+        """Do what `backward` does, in steps.
+
+        Args:
+            advice: Shown for wrong values when no suspect fits.
+            suspects: Maps each cause to the values that it would give.
+
+        Yields:
+            A `VALUES` step for the result, a `SOUND` step for the inputs being unchanged, and a `GRADIENT`
+            step that runs the tape. Follow them with a step for each `expect_gradient`.
+
+        Example:
+            yield from run.backward_steps("Keep the forward values.")
+        """
+        yield Step(VALUES, expect, "y", warp_tensor(self._y, "y"), self._value, advice, suspects)
+        yield Step(SOUND, self._expect_inputs_unchanged)
+        yield Step(GRADIENT, self._run_tape)
+
+    def _expect_inputs_unchanged(self) -> None:
         for name, array in self._arrays.items():
             if not torch.equal(warp_tensor(array, name), self._inputs[name]):
                 raise Mistake(f"`{name}` was overwritten, and it belongs to the caller.")
+
+    def _run_tape(self) -> None:
         if not self._y.requires_grad:
             raise Mistake("The result has no `.grad` to seed. Make it with `requires_grad=True`.")
         self._tape.backward(grads={self._y: warp_array(self.seed)})
 
     def got(self, name: str) -> Tensor:
+        """A copy of the gradient of the input `name`. It is zero until the tape has run."""
         return warp_tensor(self._arrays[name].grad, name)
 
     def expect_gradient(self, name: str, advice: str, suspects: Mapping[str, Tensor] | None = None) -> None:
+        """Compare the gradient of the input `name`. `advice` and `suspects` are those of `expect`."""
         expect(f"{name}.grad", self.got(name), self.right[name], advice, suspects)
 
     def _arguments(self) -> list[list[tuple[str, Any, bool]]]:
@@ -72,7 +110,10 @@ class WarpProgram:
                     return f"The array passed as {where} is overwritten after a launch has read it."
                 if is_output and array.ptr in written:
                     return f"The array passed as {where} is updated in place, so its old values are gone."
-                (written if is_output else read).add(array.ptr)
+                if is_output:
+                    written.add(array.ptr)
+                else:
+                    read.add(array.ptr)
         return None
 
     def stored(self) -> int:
@@ -83,7 +124,17 @@ class WarpProgram:
 
 
 def one_launch(kernel: Any) -> Callable[..., Any]:
-    """The program that runs `kernel` with a thread and an output for each row of its first input."""
+    """Make a program for `WarpProgram` from one kernel.
+
+    Args:
+        kernel: A Warp kernel whose last parameter is its output.
+
+    Returns:
+        A function that launches it with one thread and one output for each row of its first input.
+
+    Example:
+        run = WarpProgram(one_launch(kernel), torch.sin, x=uniform(7))
+    """
     import warp as wp
 
     def program(*inputs: Any) -> Any:

@@ -1,19 +1,26 @@
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
+    audit_steps,
     expect,
-    expect_sound,
+    explained,
     reference_vjp,
     require_function,
     require_warp_kernel,
+    staged,
     uniform,
     warp_array,
-    warp_vjp,
+    warp_forward,
 )
 
 _SIZES = (7, 1, 130, 2051)
@@ -31,21 +38,30 @@ def _points(n: int) -> Tensor:
     return x
 
 
-def _first_kernel(kernel: Any) -> None:
+@staged
+def _first_kernel(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "x", "y")
     for n in _SIZES:
         x, upstream = _points(n), uniform(n)
         arrays = [warp_array(each, requires_grad=True) for each in (x, torch.zeros(n))]
-        value, (gradient,) = warp_vjp(kernel, n, arrays[:1], arrays[1], upstream)
+        value, backward = warp_forward(kernel, n, arrays[:1], arrays[1])
         right, (right_gradient,) = reference_vjp(_bump, [x], upstream)
         suspects = {
             "Nothing was stored. A kernel hands back its result by assigning to `y[i]`.": 0 * right,
             "That is exp(+x²). The minus sign goes outside the square.": 1 / right,
             "That is exp(-x). The square is missing.": torch.exp(-x.double()),
         }
-        expect("y", value, right, "Thread `i` should read `x[i]`, and write exp(-x²) to `y[i]`.", suspects)
-        _require_finite_at_zero(gradient, x)
-        expect("the gradient of x", gradient, right_gradient)
+        advice = "Thread `i` should read `x[i]`, and write exp(-x²) to `y[i]`."
+        yield Step(VALUES, expect, "y", value, right, advice, suspects)
+        yield Step(GRADIENT, _expect_adjoint, backward, x, upstream, right_gradient)
+
+
+def _expect_adjoint(
+    backward: Callable[[Tensor], list[Tensor]], x: Tensor, upstream: Tensor, right: Tensor
+) -> None:
+    (gradient,) = backward(upstream)
+    _require_finite_at_zero(gradient, x)
+    expect("the gradient of x", gradient, right)
 
 
 def _require_finite_at_zero(gradient: Tensor, x: Tensor) -> None:
@@ -56,10 +72,7 @@ def _require_finite_at_zero(gradient: Tensor, x: Tensor) -> None:
         )
 
 
-def _compare_backward(bump: Any, n: int) -> None:
-    x, y_grad = _points(n).requires_grad_(), uniform(n)
-    value, (right,) = reference_vjp(_bump, [x], y_grad)
-    expect("y", y := bump(x), value, "`forward` should return exp(-x²).")
+def _expect_backward(y: Tensor, x: Tensor, y_grad: Tensor, value: Tensor, right: Tensor) -> None:
     if not y.requires_grad:
         raise Mistake("The result has no backward pass.", repair="Hand the check `Bump.apply`.")
     (got,) = torch.autograd.grad(y, x, y_grad.clone(), allow_unused=True)
@@ -76,23 +89,29 @@ def _compare_backward(bump: Any, n: int) -> None:
     expect("x_grad", got, right, "x_grad is `y_grad` times the slope of exp(-x²).", suspects)
 
 
-def _first_backward(bump: Any) -> None:
+def _for_a_beginner(mistake: Mistake) -> Mistake:
+    """A finding is shown with the lesson that teaches it, and this reader has had no other lesson."""
+    if not mistake.findings:
+        return mistake
+    first = mistake.findings[0]
+    if first.kind == "mutates-upstream":
+        return Mistake(
+            "`backward` changed `y_grad`, which another operation may be using too.",
+            repair="Return a new tensor: multiply with `*`, and not with `*=` or `mul_`.",
+        )
+    return Mistake(first.seen, label=first.kind)
+
+
+@staged
+def _first_backward(bump: Any) -> Steps:
     require_function(bump, "Bump.apply")
     for n in _SIZES:
-        _compare_backward(bump, n)
-    try:
-        expect_sound(bump, uniform(7).requires_grad_(), reference=_bump)
-    except Mistake as mistake:
-        if not mistake.findings:
-            raise
-        # A finding is shown with the lesson that teaches it, and this reader has had no other lesson.
-        first = mistake.findings[0]
-        if first.kind == "mutates-upstream":
-            raise Mistake(
-                "`backward` changed `y_grad`, which another operation may be using too.",
-                repair="Return a new tensor: multiply with `*`, and not with `*=` or `mul_`.",
-            ) from None
-        raise Mistake(first.seen, label=first.kind) from None
+        x, y_grad = _points(n).requires_grad_(), uniform(n)
+        value, (right,) = reference_vjp(_bump, [x], y_grad)
+        y = bump(x)
+        yield Step(VALUES, expect, "y", y, value, "`forward` should return exp(-x²).")
+        yield Step(GRADIENT, _expect_backward, y, x, y_grad, value, right)
+    yield from explained(audit_steps(bump, uniform(7).requires_grad_(), reference=_bump), _for_a_beginner)
 
 
 EXERCISES = (

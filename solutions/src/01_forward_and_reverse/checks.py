@@ -5,11 +5,17 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    SOUND,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
     expect,
     reference_vjp,
     require_function,
+    staged,
     uniform,
 )
 
@@ -23,7 +29,8 @@ def _with_a_zero(n: int) -> Tensor:
     return x
 
 
-def _quotient_tangent(jvp: Any) -> None:
+@staged
+def _quotient_tangent(jvp: Any) -> Steps:
     require_function(jvp, "quotient_jvp")
     # The last has y close to zero, where the slopes are steepest.
     for n, scale in [*((n, 1.0) for n in _SIZES), (9, 1e-4)]:
@@ -44,10 +51,11 @@ def _quotient_tangent(jvp: Any) -> None:
             "The part from x has lost its division by y.": from_x * y + from_y,
         }
         advice = "Add one term for each input: the slope of z along it, times its tangent."
-        expect("z_tangent", jvp(*inputs), from_x + from_y, advice, suspects)
+        yield Step(GRADIENT, expect, "z_tangent", jvp(*inputs), from_x + from_y, advice, suspects)
 
 
-def _reverse_by_hand(vjp: Any) -> None:
+@staged
+def _reverse_by_hand(vjp: Any) -> Steps:
     require_function(vjp, "neighbours_vjp")
     for n in _SIZES:
         x, y_grad = _with_a_zero(n), uniform(n)
@@ -64,9 +72,14 @@ def _reverse_by_hand(vjp: Any) -> None:
             f"`left_grad` has not moved at all. {astray}": by_sine + left_grad,
         }
         seed = y_grad.clone()
-        expect("x_grad", vjp(x, seed), right, "Undo each step of `neighbours`, last first.", suspects)
-        if not torch.equal(seed, y_grad):
-            raise Mistake("The gradient is right.", "`y_grad` was changed, and it belongs to the caller.")
+        advice = "Undo each step of `neighbours`, last first."
+        yield Step(GRADIENT, expect, "x_grad", vjp(x, seed), right, advice, suspects)
+        yield Step(SOUND, _expect_seed_unchanged, seed, y_grad)
+
+
+def _expect_seed_unchanged(seed: Tensor, before: Tensor) -> None:
+    if not torch.equal(seed, before):
+        raise Mistake("The gradient is right.", "`y_grad` was changed, and it belongs to the caller.")
 
 
 def _counted_pass(name: str, matrix: Tensor, calls: list[str]) -> _Pass:
@@ -85,20 +98,26 @@ def _counted_pass(name: str, matrix: Tensor, calls: list[str]) -> _Pass:
     return run
 
 
-def _fewest_passes(jacobian: Any) -> None:
+@staged
+def _fewest_passes(jacobian: Any) -> Steps:
     require_function(jacobian, "jacobian")
     for n, m in ((3, 7), (9, 2), (4, 4), (1, 30), (30, 1), (1100, 2), (2, 1100), (130, 131)):
         matrix = uniform(m, n)
         calls: list[str] = []
         got = jacobian(_counted_pass("jvp", matrix, calls), _counted_pass("vjp", matrix.T, calls), n, m)
         suspects = {"That is the transpose. A JVP gives a column, and a VJP a row.": matrix.T.double()}
-        expect("J", got, matrix.double(), "Each row or column needs its own one-hot vector.", suspects)
-        if len(calls) > min(n, m):
-            raise Mistake(
-                f"The matrix is right. But with n = {n} and m = {m} you made {calls.count('jvp')} JVPs and "
-                f"{calls.count('vjp')} VJPs, where {min(n, m)} passes are enough.",
-                label="more passes than are needed",
-            )
+        advice = "Each row or column needs its own one-hot vector."
+        yield Step(VALUES, expect, "J", got, matrix.double(), advice, suspects)
+        yield Step(SOUND, _expect_few_passes, calls, n, m)
+
+
+def _expect_few_passes(calls: list[str], n: int, m: int) -> None:
+    if len(calls) > min(n, m):
+        raise Mistake(
+            f"The matrix is right. But with n = {n} and m = {m} you made {calls.count('jvp')} JVPs and "
+            f"{calls.count('vjp')} VJPs, where {min(n, m)} passes are enough.",
+            label="more passes than are needed",
+        )
 
 
 def _trials(n: int, m: int, scale: float) -> Iterator[tuple[tuple[Any, ...], str | None]]:
@@ -142,34 +161,35 @@ def _trials(n: int, m: int, scale: float) -> Iterator[tuple[tuple[Any, ...], str
         yield (f, *pair, x.clone()), fault
 
 
-def _derivative_tester(tester: Any) -> None:
+@staged
+def _derivative_tester(tester: Any) -> Steps:
     require_function(tester, "derivatives_are_right")
     small = ((6, 6, 1.0), (9, 4, 1.0), (3, 11, 1.0), (7, 5, 1e8), (5, 7, 1e-12))
     for n, m, scale in (*small, (1100, 3, 1.0), (3, 1100, 1.0)):
         for arguments, fault in _trials(n, m, scale):
-            verdict = tester(*arguments)
-            if getattr(verdict, "shape", ()) != () or verdict not in (True, False):
-                raise Mistake(
-                    f"Return one verdict, `True` or `False`. Got {verdict!r}.", label="no single verdict"
-                )
-            if fault and verdict:
-                tiny = " Is a tolerance absolute? `torch.allclose` has a default `atol`." * (scale < 1)
-                raise Mistake(
-                    f"With outputs of about {scale:g}, you returned True although {fault}.",
-                    repair=tiny.strip(),
-                    label=f"accepted derivatives although {fault.partition('. ')[0]}",
-                )
-            if not fault and not verdict:
-                advice = (
-                    "Both tests must allow for rounding and truncation, which depend on the step `h`."
-                    if scale == 1
-                    else "Errors scale with the values, so each tolerance must be relative."
-                )
-                raise Mistake(
-                    f"With {n} inputs and {m} outputs of about {scale:g}, you rejected right derivatives.",
-                    repair=advice,
-                    label="rejected right derivatives",
-                )
+            yield Step(VALUES, _expect_verdict, tester(*arguments), fault, n, m, scale)
+
+
+def _expect_verdict(verdict: Any, fault: str | None, n: int, m: int, scale: float) -> None:
+    if getattr(verdict, "shape", ()) != () or verdict not in (True, False):
+        raise Mistake(f"Return one verdict, `True` or `False`. Got {verdict!r}.", label="no single verdict")
+    if fault and verdict:
+        raise Mistake(
+            f"With outputs of about {scale:g}, you returned True although {fault}.",
+            repair="Is a tolerance absolute? `torch.allclose` has a default `atol`." if scale < 1 else "",
+            label=f"accepted derivatives although {fault.partition('. ')[0]}",
+        )
+    if not fault and not verdict:
+        advice = (
+            "Both tests must allow for rounding and truncation, which depend on the step `h`."
+            if scale == 1
+            else "Errors scale with the values, so each tolerance must be relative."
+        )
+        raise Mistake(
+            f"With {n} inputs and {m} outputs of about {scale:g}, you rejected right derivatives.",
+            repair=advice,
+            label="rejected right derivatives",
+        )
 
 
 EXERCISES = (

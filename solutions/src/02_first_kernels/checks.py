@@ -5,12 +5,18 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    SOUND,
+    VALUES,
     Exercise,
     Mistake,
     Overrun,
+    Step,
+    Steps,
     expect,
     reference_vjp,
     require_warp_kernel,
+    staged,
     uniform,
     warp_array,
     warp_options,
@@ -69,7 +75,8 @@ def _expect_no_race(kernel: Any, threads: int, inputs: Sequence[Tensor | float],
     plain = _plainly_accessed(kernel, threads, inputs, sizes)
     for number, name in enumerate(outputs):
         changes = torch.stack([results[number] for results in history]).diff(dim=0) != 0
-        for element in (plain[number] & (changes.sum(dim=0) > 1)).nonzero()[:, 0].tolist():
+        if racing := (plain[number] & (changes.sum(dim=0) > 1)).nonzero()[:, 0].tolist():
+            element = racing[0]
             first, second = changes[:, element].nonzero()[:2, 0].tolist()
             raise Mistake(
                 f"Threads take turns here, so the numbers came out. But threads {first} and {second} both "
@@ -79,7 +86,8 @@ def _expect_no_race(kernel: Any, threads: int, inputs: Sequence[Tensor | float],
             )
 
 
-def _neighbour_guard(kernel: Any) -> None:
+@staged
+def _neighbour_guard(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "x", "y")
     guard = "Which is the first thread that has no work to do? Stop it, and every thread after it."
     for n, threads in ((8, 7), (8, 8), (8, 12), (2, 32), (130, 256), (2051, 2304)):
@@ -90,10 +98,11 @@ def _neighbour_guard(kernel: Any) -> None:
             "The guard stops the last thread that has work to do.": right * (torch.arange(n - 1) < n - 2),
             "The guard stops every thread, even those that have work to do.": 0 * right,
         }
-        expect("y", y, right, "Every element of `y` needs its difference.", suspects)
+        yield Step(VALUES, expect, "y", y, right, "Every element of `y` needs its difference.", suspects)
 
 
-def _racy_histogram(kernel: Any) -> None:
+@staged
+def _racy_histogram(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "x", "width", "counts")
     guard = "`b` comes from the data, so it can be too large or too small."
     for size, width, extra in ((4, 0.5, 12), (1, 2.0, 3), (9, 0.3, 117), (8, 0.25, 2051), (1100, 0.5, 2051)):
@@ -118,8 +127,11 @@ def _racy_histogram(kernel: Any) -> None:
             "The guard shuts out bin 0, which is a real bin.": right * (1 - ends[0]),
         }
         (counts,) = _run(kernel, len(x), [x, width], [size], guard)
-        expect("counts", counts, right, "Add 1 for each value that lies in a bin, and no other.", suspects)
-    _expect_no_race(kernel, 6, [torch.tensor([0.2, 1.5, 0.7, 2.1, 1.1, 2.9]), 1.0], counts=3)
+        advice = "Add 1 for each value that lies in a bin, and no other."
+        yield Step(VALUES, expect, "counts", counts, right, advice, suspects)
+    yield Step(
+        SOUND, _expect_no_race, kernel, 6, [torch.tensor([0.2, 1.5, 0.7, 2.1, 1.1, 2.9]), 1.0], counts=3
+    )
 
 
 def _positions(n: int, count: int) -> Tensor:
@@ -134,7 +146,8 @@ def _lookup(x: Tensor, p: Tensor, lowest: float = 0.0, swapped: bool = False) ->
     return torch.where((p >= lowest) & (p < len(x) - 1), torch.lerp(x[k], x[k + 1], t), 0)
 
 
-def _table_lookup(kernel: Any) -> None:
+@staged
+def _table_lookup(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "x", "p", "y")
     for n, count in _TABLES:
         x, p = uniform(n), _positions(n, count)
@@ -149,10 +162,12 @@ def _table_lookup(kernel: Any) -> None:
                 p < 0, torch.lerp(x[-1], x[0], p + 1), right
             ),
         }
-        expect("y", y, right, "Blend `x[k]` and `x[k + 1]` where 0 <= p < n - 1, and nowhere else.", suspects)
+        advice = "Blend `x[k]` and `x[k + 1]` where 0 <= p < n - 1, and nowhere else."
+        yield Step(VALUES, expect, "y", y, right, advice, suspects)
 
 
-def _lookup_adjoint(kernel: Any) -> None:
+@staged
+def _lookup_adjoint(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "x", "p", "y_grad", "x_grad", "p_grad")
     for n, count in _TABLES:
         x, p = uniform(n), _positions(n, count)
@@ -173,15 +188,15 @@ def _lookup_adjoint(kernel: Any) -> None:
             "Each entry holds only its last contribution. Several threads read it, so add.": overwritten,
         }
         advice = "Send a share of `y_grad[i]` to both entries that were read, under the forward pass's guard."
-        expect("x_grad", x_grad, x_right, advice, suspects)
+        yield Step(GRADIENT, expect, "x_grad", x_grad, x_right, advice, suspects)
         suspects = {
             unseeded: p_unseeded,
             "`p_grad` was left at zero: `p` is an input too, and has no gradient yet.": 0 * p_right,
         }
         advice = "Differentiate the formula with respect to t. A position off the table gets zero."
-        expect("p_grad", p_grad, p_right, advice, suspects)
+        yield Step(GRADIENT, expect, "p_grad", p_grad, p_right, advice, suspects)
     p = torch.tensor([0.2, 1.5, 0.7, 2.1, 1.1, 2.9])
-    _expect_no_race(kernel, 6, [uniform(4), p, uniform(6, low=0.5)], x_grad=4, p_grad=6)
+    yield Step(SOUND, _expect_no_race, kernel, 6, [uniform(4), p, uniform(6, low=0.5)], x_grad=4, p_grad=6)
 
 
 EXERCISES = (

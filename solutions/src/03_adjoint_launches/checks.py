@@ -6,19 +6,25 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    SOUND,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
     WrongKind,
     expect,
     launches,
     reference_vjp,
     require_function,
     require_warp_kernel,
+    staged,
     uniform,
     unpack,
     warp_array,
+    warp_forward,
     warp_tensor,
-    warp_vjp,
 )
 
 # The last is beyond any block of threads, both in all and along one axis.
@@ -94,18 +100,20 @@ class _Grid:
                 )
 
 
-def _adjoint_launch(backward: Any) -> None:
+@staged
+def _adjoint_launch(backward: Any) -> Steps:
     require_function(backward, "grid_update_backward")
     for shape in _SHAPES:
         grid = _Grid(shape)
         results = unpack(backward(*grid.arguments, grid.v_out_grad), "v_in_grad", "m_grad")
         advice = "Each buffer must start at zero and have its place in `adj_inputs`, with the seed in `adj_outputs`."
         for name, got in zip(_ARRAYS, results, strict=True):
-            grid.expect_gradient(name, got, _update, advice, {})
-        grid.expect_arguments_intact()
+            yield Step(GRADIENT, grid.expect_gradient, name, got, _update, advice, {})
+        yield Step(SOUND, grid.expect_arguments_intact)
 
 
-def _learnable_gravity(kernel: Any) -> None:
+@staged
+def _learnable_gravity(kernel: Any) -> Steps:
     import warp as wp
 
     names = ["v_in", "m", "g", "dt"]
@@ -129,15 +137,22 @@ def _learnable_gravity(kernel: Any) -> None:
             warp_array(each, vector, requires_grad=True)
             for each, vector in zip([*tensors, 0 * v_in], [True, False, True, False, True], strict=True)
         )
-        value, gradients = warp_vjp(kernel, m.shape, inputs, output, grid.seed)
+        value, backward = warp_forward(kernel, m.shape, inputs, output)
         right, right_gradients = reference_vjp(_update, tensors, grid.seed)
-        expect("v_out", value, right, "The formula is the same as before: v_in / m + dt * g.")
-        for name, got, wanted in zip(names, gradients, right_gradients, strict=True):
+        yield Step(
+            VALUES, expect, "v_out", value, right, "The formula is the same as before: v_in / m + dt * g."
+        )
+        yield Step(GRADIENT, backward, grid.seed)
+        for name, array, wanted in zip(names, inputs, right_gradients, strict=True):
+            got = warp_tensor(array.grad, f"{name}.grad")
             unread = f"No gradient reaches `{name}`. The kernel has to read `{name}` from its array."
-            expect(f"the gradient of {name}", got, wanted, suspects={unread: 0 * wanted})
+            yield Step(
+                GRADIENT, expect, f"the gradient of {name}", got, wanted, suspects={unread: 0 * wanted}
+            )
 
 
-def _two_kernel_chain(backward: Any) -> None:
+@staged
+def _two_kernel_chain(backward: Any) -> Steps:
     require_function(backward, "chain_backward")
     for shape in _SHAPES:
         grid = _Grid(shape)
@@ -158,8 +173,8 @@ def _two_kernel_chain(backward: Any) -> None:
         advice = (
             "The adjoint of `drift` has to leave its result where that of `grid_update` looks for its seed."
         )
-        grid.expect_gradient("v_in", got, _simulation(1), advice, suspects)
-        grid.expect_arguments_intact()
+        yield Step(GRADIENT, grid.expect_gradient, "v_in", got, _simulation(1), advice, suspects)
+        yield Step(SOUND, grid.expect_arguments_intact)
 
 
 def _assigns_to(function: Any, name: str) -> bool:
@@ -201,7 +216,8 @@ def _require_right_array(backward: Any, name: str, got: Any, given: Any, right: 
     raise Mistake(seen, repair="Return the gradient of `v_in`, and then that of `m`.")
 
 
-def _taped_simulation(backward: Any) -> None:
+@staged
+def _taped_simulation(backward: Any) -> Steps:
     require_function(backward, "simulate_backward")
     advice = {
         "v_in": "Each step must feed the next, every array on the way needs `requires_grad=True`, and the seed "
@@ -212,7 +228,8 @@ def _taped_simulation(backward: Any) -> None:
         grid = _Grid(shape, requires_grad=True)
         results = unpack(backward(*grid.arguments, steps, grid.v_out_grad), "v_in_grad", "m_grad")
         for name, got, given in zip(_ARRAYS, results, grid.arguments, strict=False):
-            _require_right_array(backward, name, got, given, grid.gradient(name, _simulation(steps)))
+            right = grid.gradient(name, _simulation(steps))
+            yield Step(GRADIENT, _require_right_array, backward, name, got, given, right)
             miscounts = {
                 "That is the gradient of a single step. Each step's result must be the next one's input.": 1,
                 "That is the gradient of one step too many.": steps + 1,
@@ -220,8 +237,8 @@ def _taped_simulation(backward: Any) -> None:
             }
             suspects = {cause: grid.gradient(name, _simulation(count)) for cause, count in miscounts.items()}
             words = f"This was with steps={steps}. {advice[name]}"
-            grid.expect_gradient(name, got, _simulation(steps), words, suspects)
-        grid.expect_arguments_intact()
+            yield Step(GRADIENT, grid.expect_gradient, name, got, _simulation(steps), words, suspects)
+        yield Step(SOUND, grid.expect_arguments_intact)
 
 
 EXERCISES = (

@@ -4,11 +4,17 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    VALUES,
     Exercise,
+    Step,
+    Steps,
+    audit_steps,
     expect,
-    expect_sound,
+    expect_gradients,
     reference_vjp,
     require_function,
+    staged,
     uniform,
 )
 
@@ -37,29 +43,35 @@ def _bell(x: Tensor, width: float) -> Tensor:
     return torch.exp(-((x / width) ** 2))
 
 
-def _two_input_backward(ripple: Any) -> None:
+@staged
+def _two_input_backward(ripple: Any) -> Steps:
     require_function(ripple, "Ripple.apply")
     advice = _ADVICE | {"wrong-gradient": "`a` and `b` each need their own buffer, returned in that order."}
     for n in _SIZES:
         a, b = (uniform(n).requires_grad_() for _ in range(2))
-        expect_sound(ripple, a, b, reference=_ripple, advice=advice)
+        yield from audit_steps(ripple, a, b, reference=_ripple, advice=advice)
 
 
-def _repair_function(bell: Any) -> None:
+@staged
+def _repair_function(bell: Any) -> Steps:
     require_function(bell, "Bell.apply")
     for n, width in zip(_SIZES, (0.8, 1.0, 1.7, 1.2), strict=True):
-        expect_sound(bell, uniform(n).requires_grad_(), width, reference=_bell, advice=_ADVICE)
+        yield from audit_steps(bell, uniform(n).requires_grad_(), width, reference=_bell, advice=_ADVICE)
 
 
-def _rosenbrock_function(rosenbrock: Any) -> None:
+@staged
+def _rosenbrock_function(rosenbrock: Any) -> Steps:
     require_function(rosenbrock, "Rosenbrock.apply")
     for n in _SIZES:
-        expect_sound(rosenbrock, uniform(n, 2).requires_grad_(), reference=_rosenbrock, advice=_ADVICE)
+        yield from audit_steps(
+            rosenbrock, uniform(n, 2).requires_grad_(), reference=_rosenbrock, advice=_ADVICE
+        )
     # The lesson goes on to time it on a million points. One comparison is enough at that size.
     x, y_grad = uniform(1_000_003, 2).requires_grad_(), uniform(1_000_003)
-    right, (right_gradient,) = reference_vjp(_rosenbrock, [x], y_grad)
-    expect("y", y := rosenbrock(x), right, "Smaller inputs were right.")
-    expect("x_grad", torch.autograd.grad(y, x, y_grad)[0], right_gradient, "Smaller inputs were right.")
+    right, right_gradients = reference_vjp(_rosenbrock, [x], y_grad)
+    y, advice = rosenbrock(x), "Smaller inputs were right."
+    yield Step(VALUES, expect, "y", y, right, advice)
+    yield Step(GRADIENT, expect_gradients, y, {"x_grad": x}, y_grad, right_gradients, advice)
 
 
 EXERCISES = (

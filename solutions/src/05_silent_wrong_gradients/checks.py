@@ -5,11 +5,15 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
     Exercise,
+    Step,
+    Steps,
     WarpProgram,
     one_launch,
     require_function,
     require_warp_kernel,
+    staged,
     uniform,
     warp_options,
 )
@@ -47,7 +51,8 @@ def _recur(u: Tensor, w: Tensor) -> Tensor:
     return h
 
 
-def _unroll_limit(kernel: Any) -> None:
+@staged
+def _unroll_limit(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "x", "y")
     limit = warp_options(kernel)["max_unroll"]
     advice = (
@@ -56,25 +61,27 @@ def _unroll_limit(kernel: Any) -> None:
     )
     for n in (7, 1, 2051):
         run = WarpProgram(one_launch(kernel), _settle, x=_with_a_zero(uniform(n, low=-3, high=3)))
-        run.backward(f"{SAME_VALUES} All the trips are needed.")
-        run.expect_gradient("x", advice)
+        yield from run.backward_steps(f"{SAME_VALUES} All the trips are needed.")
+        yield Step(GRADIENT, run.expect_gradient, "x", advice)
 
 
-def _rolled_sum(kernel: Any) -> None:
+@staged
+def _rolled_sum(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "x", "y")
     for shape in ((3, 5), (1, 1), (7, 211), (2, 1100), (2051, 3)):
         x = _with_a_zero(uniform(*shape))
         run = WarpProgram(one_launch(kernel), _soft_length, x=x)
-        run.backward(f"{SAME_VALUES} These rows had length {shape[1]}.")
+        yield from run.backward_steps(f"{SAME_VALUES} These rows had length {shape[1]}.")
         skipped = (
             "The square root's slope was taken at 1, where the total starts. A replay skips the sum when "
             "whatever holds the root still holds the loop too."
         )
         advice = "The square root's adjoint needs the finished sum, and every row needs a finite slope."
-        run.expect_gradient("x", advice, {skipped: run.seed[:, None].double() * x})
+        yield Step(GRADIENT, run.expect_gradient, "x", advice, {skipped: run.seed[:, None].double() * x})
 
 
-def _three_arrays(relax: Any) -> None:
+@staged
+def _three_arrays(relax: Any) -> Steps:
     require_function(relax, "relax")
     for n, steps in ((7, 5), (1, 1), (2051, 2), (3, 19)):
         inputs = {"x": _with_a_zero(uniform(n)), "rate": uniform(n, low=0.1, high=0.6)}
@@ -82,17 +89,18 @@ def _three_arrays(relax: Any) -> None:
         run = WarpProgram(
             lambda *arrays, steps=steps: relax(*arrays, steps), partial(_relax, steps=steps), **inputs
         )
-        run.backward(f"{SAME_VALUES} This was with steps={steps}.")
+        yield from run.backward_steps(f"{SAME_VALUES} This was with steps={steps}.")
         advice = run.array_fault() or "Every launch needs a fresh output that has a `.grad`."
         for name in inputs:
-            run.expect_gradient(name, advice)
+            yield Step(GRADIENT, run.expect_gradient, name, advice)
 
 
-def _recurrent_cell(recur: Any) -> None:
+@staged
+def _recurrent_cell(recur: Any) -> Steps:
     require_function(recur, "recur")
     for n, steps, w in ((3, 5, 0.9), (1, 1, 0.5), (6, 70, -1.1), (2051, 3, 0.7), (4, 3, 0.0), (2, 300, 0.8)):
         run = WarpProgram(recur, _recur, u=_with_a_zero(uniform(n, steps)), w=torch.tensor([w]))
-        run.backward(
+        yield from run.backward_steps(
             f"Start from h = 0, take a step for each of the {steps} columns, and return the last h alone."
         )
         advice = run.array_fault() or (
@@ -102,7 +110,7 @@ def _recurrent_cell(recur: Any) -> None:
             "A variable that is carried from trip to trip is wrong in the replay."
         )
         for name in ("u", "w"):
-            run.expect_gradient(name, advice)
+            yield Step(GRADIENT, run.expect_gradient, name, advice)
 
 
 EXERCISES = (

@@ -4,12 +4,16 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
     Exercise,
+    Step,
+    Steps,
     WarpProgram,
     one_launch,
     reference_vjp,
     require_function,
     require_warp_kernel,
+    staged,
     uniform,
 )
 
@@ -45,13 +49,16 @@ def _contrast(x: Tensor) -> Tensor:
     return (x / (1 + x.abs()) + 0.5 * x) / (1 + left * left)
 
 
-def _masked_entropy(kernel: Any) -> None:
+@staged
+def _masked_entropy(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "p", "y")
     for n in (7, 2051):
         p = uniform(n, low=0.01, high=1)
         p[:4] = torch.tensor([0, 1e-20, -0.3, 1])
         run = WarpProgram(one_launch(kernel), _entropy, p=p)
-        run.backward("Keep the values: -p log p for every positive p, however small, and 0 for the rest.")
+        yield from run.backward_steps(
+            "Keep the values: -p log p for every positive p, however small, and 0 for the rest."
+        )
         broken = ~run.got("p").isfinite()
         advice = (
             "It is not finite where p is not positive. A logarithm that is still evaluated there has its "
@@ -60,41 +67,41 @@ def _masked_entropy(kernel: Any) -> None:
             else "Every positive p needs its true slope, and the others a slope of 0. Adding to p or clamping it "
             "changes the slope near zero."
         )
-        run.expect_gradient("p", advice)
+        yield Step(GRADIENT, run.expect_gradient, "p", advice)
 
 
-def _kepler_gradient(kernel: Any) -> None:
+@staged
+def _kepler_gradient(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "m", "e", "y")
     for n in (7, 1, 2051):
         m, e = uniform(n, low=-3, high=3), uniform(n, low=0.05, high=0.7)
-        if (
-            n > 100
-        ):  # A circle, and a long orbit at and beside its nearest point, where the slopes are steepest.
+        if n > 100:
+            # A circle, and a long orbit at and beside its nearest point, where the slopes are steepest.
             m[:4], e[:4] = torch.tensor([1, 0, 0, 0.05]), torch.tensor([0, 0, 0.9, 0.9])
         run = WarpProgram(one_launch(kernel), _orbit, m=m, e=e)
-        run.backward(_SAME_VALUES)
+        yield from run.backward_steps(_SAME_VALUES)
         a = _anomaly(m.double(), e.double())
         unweighted = "Those are the slopes alone. Multiply each by the upstream gradient of the result."
-        run.expect_gradient(
-            "m",
-            "`anomaly` needs a `wp.func_grad`, above the kernel, with its slopes taken at the solution a.",
-            {unweighted: 1 / (1 - e * a.cos())},
+        advice = (
+            "`anomaly` needs a `wp.func_grad`, above the kernel, with its slopes taken at the solution a."
         )
+        yield Step(GRADIENT, run.expect_gradient, "m", advice, {unweighted: 1 / (1 - e * a.cos())})
         overwritten = (
             "The kernel uses `e` twice, and the other use has been lost. Add to an adjoint, with `+=`."
         )
-        run.expect_gradient(
-            "e",
-            "For e, set dm = 0 in the differentiated equation, and solve for da. It must hold at e = 0 too.",
-            {
-                "Nothing reaches `e` through `anomaly`. Each argument needs its adjoint.": -run.seed.double(),
-                overwritten: run.right["e"] + run.seed,
-                unweighted: a.sin() / (1 - e * a.cos()) - run.seed,
-            },
+        advice = (
+            "For e, set dm = 0 in the differentiated equation, and solve for da. It must hold at e = 0 too."
         )
+        suspects = {
+            "Nothing reaches `e` through `anomaly`. Each argument needs its adjoint.": -run.seed.double(),
+            overwritten: run.right["e"] + run.seed,
+            unweighted: a.sin() / (1 - e * a.cos()) - run.seed,
+        }
+        yield Step(GRADIENT, run.expect_gradient, "e", advice, suspects)
 
 
-def _rope_patient(rope_energy: Any) -> None:
+@staged
+def _rope_patient(rope_energy: Any) -> Steps:
     require_function(rope_energy, "rope_energy")
     ropes = [uniform(n, knots, 2) for n, knots in ((3, 5), (1, 2), (2, 1100), (2051, 3), (3, 6))]
     ropes[-1][0, 2] = ropes[-1][0, 1]
@@ -102,7 +109,7 @@ def _rope_patient(rope_energy: Any) -> None:
     ropes[-1][2, :2] = torch.tensor([[0, 0], [3e-4, 4e-4]])
     for points in ropes:
         run = WarpProgram(rope_energy, _rope_energy, points=points)
-        run.backward(_SAME_VALUES)
+        yield from run.backward_steps(_SAME_VALUES)
         if points is not ropes[-1]:
             advice = run.array_fault() or "These ropes were random, with no repeated knot."
         elif run.got("points").isfinite().all():
@@ -114,21 +121,22 @@ def _rope_patient(rope_energy: Any) -> None:
             "The energy's slope was taken at a length of 0. Which values does the last line's adjoint need, "
             "and does the replay have them?"
         )
-        run.expect_gradient("points", advice, {skipped: at_no_length})
+        yield Step(GRADIENT, run.expect_gradient, "points", advice, {skipped: at_no_length})
 
 
-def _contrast_patient(contrast: Any) -> None:
+@staged
+def _contrast_patient(contrast: Any) -> Steps:
     require_function(contrast, "contrast")
     for n in (7, 1, 2051):
         x = uniform(n, low=-2, high=2)
         x[100:102] = 0  # where the absolute value has its kink
         run = WarpProgram(contrast, _contrast, x=x)
-        run.backward(_SAME_VALUES)
+        yield from run.backward_steps(_SAME_VALUES)
         advice = run.array_fault() or (
             "The check saw no output that is overwritten or has no `.grad`. `gradcheck_tape` looks inside the "
             "kernels, at the inputs that you give it."
         )
-        run.expect_gradient("x", advice)
+        yield Step(GRADIENT, run.expect_gradient, "x", advice)
 
 
 EXERCISES = (
@@ -169,7 +177,7 @@ EXERCISES = (
         verify=_rope_patient,
         hints=(
             "Run `examine` on it. Does the pattern point inside the kernel, or between launches?",
-            "Mend what you find, then examine it again on a rope with a repeated knot. There are two faults.",
+            "Fix what you find, then examine it again on a rope with a repeated knot. There are two faults.",
             "One is about what the replay knows after a rolled loop. The other is about a link of length 0.",
         ),
     ),

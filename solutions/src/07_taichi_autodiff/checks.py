@@ -6,14 +6,19 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
     WrongKind,
     expect,
     once_per_taichi,
     reference_vjp,
     require_function,
     require_taichi_field,
+    staged,
     uniform,
 )
 
@@ -38,13 +43,31 @@ def _fields(n: int) -> tuple[Any, Any, Any]:
     return vectors, ti.field(ti.f32, shape=n, needs_grad=True), ti.field(ti.f32, shape=(), needs_grad=True)
 
 
+def _tape_steps(loss: Any, forward: Callable[[], object], clear_gradients: bool = True) -> Steps:
+    """Tape `forward`. The backward pass runs as the Tape closes, so an error then is the gradient's."""
+    import taichi as ti
+
+    has_run_forward = False
+    try:
+        with ti.ad.Tape(loss, clear_gradients=clear_gradients):
+            forward()
+            has_run_forward = True
+    except Exception as error:
+        if not has_run_forward:
+            raise
+        yield Step(GRADIENT, _raise, error)
+
+
+def _raise(error: Exception) -> None:
+    raise error
+
+
 def _crowding(p: Tensor) -> Tensor:
     return (1 / (1 + (p[:, None] - p).square().sum(dim=2))).sum()
 
 
-def _crowding_kernel(crowding: Any) -> None:
-    import taichi as ti
-
+@staged
+def _crowding_kernel(crowding: Any) -> Steps:
     require_function(crowding, "crowding")
     for n, coincide in [(7, False), (7, True), (_MANY, False)]:
         p, _, loss = _fields(n)
@@ -53,9 +76,8 @@ def _crowding_kernel(crowding: Any) -> None:
             points[5], points[6] = points[3], 0
         right, (right_gradient,) = reference_vjp(_crowding, [points], torch.tensor(1.0))
         p.from_torch(points)
-        with ti.ad.Tape(loss):
-            crowding(p, loss)
-        advice = f"This input has {n:,} points" + ", and two of them coincide" * coincide + "."
+        yield from _tape_steps(loss, partial(crowding, p, loss))
+        advice = f"This input has {n:,} points" + (", and two of them coincide." if coincide else ".")
         if n < _MANY:
             distances = (points[:, None] - points).double().norm(dim=2)
             suspects = {
@@ -64,13 +86,14 @@ def _crowding_kernel(crowding: Any) -> None:
                 "The distance is not squared.": (1 / (1 + distances)).sum(),
             }
             lone = "That is no more than a single term. Do the threads add, or overwrite?"
-            expect("the loss", loss.to_torch(), right, lone if 0 < loss[None] <= 1 else advice, suspects)
+            words = lone if 0 < loss[None] <= 1 else advice
+            yield Step(VALUES, expect, "the loss", loss.to_torch(), right, words, suspects)
         elif not abs(loss[None] / right - 1) < 0.02:  # A million float32 additions lose several digits.
-            expect("the loss", loss.to_torch(), right, advice)
+            yield Step(VALUES, expect, "the loss", loss.to_torch(), right, advice)
         got = p.grad.to_torch()
         if got.isnan().any():
             advice = "Some distances are zero, where a square root's slope is infinite."
-        expect("the gradient of p", got, right_gradient, advice)
+        yield Step(GRADIENT, expect, "the gradient of p", got, right_gradient, advice)
 
 
 def _require_simulation(answer: Any, expression: str, shapes: Mapping[str, tuple[int, ...]]) -> None:
@@ -80,22 +103,19 @@ def _require_simulation(answer: Any, expression: str, shapes: Mapping[str, tuple
         require_taichi_field(getattr(answer, name, None), f"{expression}.{name}", shape)
 
 
-def _expect_simulation(
+def _simulation_steps(
     answer: Any,
     reference: Callable[..., Tensor],
     inputs: Mapping[str, Tensor],
     advice: str,
     suspects: Mapping[str, Tensor] | None = None,
-) -> None:
+) -> Steps:
     """Fill the input fields, and tape `run`. The first input is the state at time 0."""
-    import taichi as ti
-
     right, right_gradients = reference_vjp(reference, list(inputs.values()), torch.tensor(1.0))
     for name, values in inputs.items():
         getattr(answer, name).from_torch(values)
-    with ti.ad.Tape(answer.loss):
-        answer.run()
-    expect("the loss", answer.loss.to_torch(), right, advice, suspects)
+    yield from _tape_steps(answer.loss, answer.run)
+    yield Step(VALUES, expect, "the loss", answer.loss.to_torch(), right, advice, suspects)
 
     gradients = [getattr(answer, name).grad.to_torch() for name in inputs]
     if not all(gradient.isfinite().all() for gradient in gradients):
@@ -110,7 +130,7 @@ def _expect_simulation(
     else:
         advice = _RULES
     for name, got, right_gradient in zip(inputs, gradients, right_gradients, strict=True):
-        expect(f"the gradient of {name}", got, right_gradient, advice)
+        yield Step(GRADIENT, expect, f"the gradient of {name}", got, right_gradient, advice)
 
 
 def _growth(x: Tensor, rate: Tensor) -> Tensor:
@@ -119,17 +139,25 @@ def _growth(x: Tensor, rate: Tensor) -> Tensor:
     return x
 
 
-def _repair_time_loop(growth: Any) -> None:
+@staged
+def _repair_time_loop(growth: Any) -> Steps:
     _require_simulation(growth, "growth", {"start": (), "rate": ()})
     # The last three are the two populations that never change, and no growth at all.
     for start, rate in [(0.07, 0.31), (0.18, 0.14), (0.0, 0.2), (1.0, 0.2), (0.4, 0.0)]:
         inputs = {"start": torch.tensor(start), "rate": torch.tensor(rate)}
-        _expect_simulation(growth, _growth, inputs, "The loss is `x[12]`, after 12 steps taken in order.")
+        yield from _simulation_steps(
+            growth, _growth, inputs, "The loss is `x[12]`, after 12 steps taken in order."
+        )
 
 
-def _replace_gradient(length: Any) -> None:
-    import taichi as ti
+def _expect_finite_at_zero(length: Any, gradient: Tensor) -> None:
+    if not gradient.isfinite().all():
+        repair = "What does it divide by?" if hasattr(length, "grad") else "Is `@ti.ad.grad_replaced` there?"
+        raise Mistake("The gradient is not finite where `v[i]` is zero, and should be 0.", repair=repair)
 
+
+@staged
+def _replace_gradient(length: Any) -> Steps:
     require_function(length, "length")
     if getattr(length, "grad", ...) is None:
         raise WrongKind("`length` has no backward function yet. Mark one with `@ti.ad.grad_for(length)`.")
@@ -143,16 +171,12 @@ def _replace_gradient(length: Any) -> None:
         unseeded = reference_vjp(norm, [vectors], torch.ones(n))[1][0]
         for each, values in [(v, vectors), (y, 0 * upstream), (v.grad, earlier), (y.grad, upstream)]:
             each.from_torch(values)
-        with ti.ad.Tape(loss, clear_gradients=False):
-            length(v, y)
-        expect("y", y.to_torch(), right, "`length` must still run `length_kernel`.")
+        yield from _tape_steps(loss, partial(length, v, y), clear_gradients=False)
+        yield Step(VALUES, expect, "y", y.to_torch(), right, "`length` must still run `length_kernel`.")
 
         got = v.grad.to_torch()
-        if special and not got[1].isfinite().all():
-            cause = (
-                "What does it divide by?" if hasattr(length, "grad") else "Is `@ti.ad.grad_replaced` there?"
-            )
-            raise Mistake("The gradient is not finite where `v[i]` is zero, and should be 0.", repair=cause)
+        if special:
+            yield Step(GRADIENT, _expect_finite_at_zero, length, got[1])
         suspects = {
             "`v.grad` held another kernel's share, and that is lost. An adjoint adds.": right_gradient,
             "The upstream gradient, `y.grad`, has been left out.": unseeded + earlier,
@@ -163,7 +187,7 @@ def _replace_gradient(length: Any) -> None:
                 "Ordinary vectors were right. Here `v[1]` is zero, `v[5]` lies along an axis, and `v[3]` is a "
                 "very short vector, whose gradient is of the usual size."
             )
-        expect("the gradient of v", got, right_gradient + earlier, advice, suspects)
+        yield Step(GRADIENT, expect, "the gradient of v", got, right_gradient + earlier, advice, suspects)
 
 
 def _pendulums(angle: Tensor, gravity: Tensor, steps: int = 24, old_speed: bool = False) -> Tensor:
@@ -174,7 +198,8 @@ def _pendulums(angle: Tensor, gravity: Tensor, steps: int = 24, old_speed: bool 
     return angle.square().sum()
 
 
-def _pendulum_simulation(pendulums: Any) -> None:
+@staged
+def _pendulum_simulation(pendulums: Any) -> Steps:
     _require_simulation(pendulums, "pendulums", {"start": (7,), "gravity": ()})
     advice = (
         "The steps must run in order, each run must start from rest, and all seven must add into the loss."
@@ -191,7 +216,9 @@ def _pendulum_simulation(pendulums: Any) -> None:
             "The angle moves by the old speed. It should move by the new speed.": exact(old_speed=True),
             "The loss is taken after 23 steps. 24 steps make 25 states.": exact(steps=23),
         }
-        _expect_simulation(pendulums, _pendulums, {"start": start, "gravity": gravity}, advice, suspects)
+        yield from _simulation_steps(
+            pendulums, _pendulums, {"start": start, "gravity": gravity}, advice, suspects
+        )
 
 
 EXERCISES = (

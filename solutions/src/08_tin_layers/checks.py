@@ -1,17 +1,23 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
     WrongKind,
+    audit_steps,
     expect,
-    expect_sound,
+    expect_gradients,
     reference_vjp,
     require_function,
+    staged,
     uniform,
 )
 
@@ -23,7 +29,8 @@ def _bound(apply: Any, op: Any) -> Callable[[Tensor], Tensor]:
     return lambda x: apply(op, x)  # The audit takes the name `x` from here.
 
 
-def _clear_fields(apply: Any) -> None:
+@staged
+def _clear_fields(apply: Any) -> Steps:
     from . import pooling
 
     require_function(apply, "Forgetful.apply")
@@ -42,26 +49,22 @@ def _clear_fields(apply: Any) -> None:
                 "The values are all zero. Nothing that is copied in or computed may be zeroed before its use.": 0
                 * right,
             }
-            expect(f"y at step {step}", y, right, f"This `op` has {2 * n:,} inputs.", suspects)
+            advice = f"This `op` has {2 * n:,} inputs."
+            yield Step(VALUES, expect, f"y at step {step}", y, right, advice, suspects)
             suspects = {
                 "The gradients of all the steps so far have been added up. What does `run.grad` add into?": gradients,
                 "The gradient is all zero. `run.grad` needs the values in `x` and the seed in `y.grad`, "
                 "and its result must then be copied out.": 0 * gradients,
             }
-            got = torch.autograd.grad(y, x, upstream.clone(), materialize_grads=True)[0]
-            expect(
-                f"the gradient of x at step {step}",
-                got,
-                right_gradient,
-                f"This `op` has {2 * n:,} inputs.",
-                suspects,
-            )
+            named = {f"the gradient of x at step {step}": x}
+            yield Step(GRADIENT, expect_gradients, y, named, upstream, [right_gradient], advice, suspects)
     # Interleaved calls are the next exercise's business.
     fn, x = _bound(apply, pooling.zeroed(pooling.Pairs, 3)), uniform(6).requires_grad_()
-    expect_sound(fn, x, reference=pooling.pairs, ignore={"shared-state", "unsaved-input"})
+    yield from audit_steps(fn, x, reference=pooling.pairs, ignore={"shared-state", "unsaved-input"})
 
 
-def _restore_fields(apply: Any) -> None:
+@staged
+def _restore_fields(apply: Any) -> Steps:
     from . import pooling
 
     require_function(apply, "Repaired.apply")
@@ -78,7 +81,7 @@ def _restore_fields(apply: Any) -> None:
     ]
     for kind, reference, advice in cases:
         fn = _bound(apply, pooling.zeroed(kind, 3))
-        expect_sound(fn, uniform(6).requires_grad_(), reference=reference, advice=advice)
+        yield from audit_steps(fn, uniform(6).requires_grad_(), reference=reference, advice=advice)
 
     # Every forward pass comes before any backward one, on two ops, and the oldest call goes back first.
     ops = {n: pooling.zeroed(pooling.Pairs, n) for n in (_MANY, 3)}
@@ -89,9 +92,10 @@ def _restore_fields(apply: Any) -> None:
         upstream = uniform(len(x) // 2)
         right, (right_gradient,) = reference_vjp(pooling.pairs, [x], upstream)
         advice_here = f"Here five calls on two ops were interleaved, and this one had {len(x):,} inputs."
-        expect("y", y, right, advice_here)
-        got = torch.autograd.grad(y, x, upstream, materialize_grads=True)[0]
-        expect("the gradient of x", got, right_gradient, advice_here)
+        yield Step(VALUES, expect, "y", y, right, advice_here)
+        yield Step(
+            GRADIENT, expect_gradients, y, {"the gradient of x": x}, upstream, [right_gradient], advice_here
+        )
 
 
 def _with_weights(layer: Any, expression: str, size: int) -> Callable[[Tensor, Tensor], Tensor]:
@@ -123,7 +127,8 @@ def _softmax(x: Tensor, w: Tensor) -> Tensor:
     return torch.softmax(w * x, dim=0)
 
 
-def _register_fields(layer: Any) -> None:
+@staged
+def _register_fields(layer: Any) -> Steps:
     call = _with_weights(layer, "softmax_layer", 5)
     x, w = uniform(5), uniform(5)
     first, second = call(x, w), call(x, w)
@@ -140,19 +145,20 @@ def _register_fields(layer: Any) -> None:
             "Which field is added into, and which roles are zeroed before each call?",
         )
     for inputs, weights in [(x, w), (torch.ones(5), torch.ones(5)), (4 * x, w), (x, 0 * w)]:
-        expect("y", call(inputs, weights), _softmax(inputs.double(), weights.double()))
-    expect_sound(call, x.requires_grad_(), w.requires_grad_(), reference=_softmax)
+        yield Step(VALUES, expect, "y", call(inputs, weights), _softmax(inputs.double(), weights.double()))
+    yield from audit_steps(call, x.requires_grad_(), w.requires_grad_(), reference=_softmax)
 
 
 def _energies(p: Tensor, k: Tensor) -> Tensor:
     return 0.5 * k * p.diff(dim=0).square().sum(dim=1)
 
 
-def _spring_layer(layer: Any) -> None:
+@staged
+def _spring_layer(layer: Any) -> Steps:
     call = _with_weights(layer, "spring_layer", 8)
     p, k = uniform(9, 2), uniform(8, low=0.5, high=2)
     advice = {"zero-gradient": "A gradient passes only through fields that were made with `needs_grad=True`."}
-    expect_sound(
+    yield from audit_steps(
         call, p.clone().requires_grad_(), k.clone().requires_grad_(), reference=_energies, advice=advice
     )
 
@@ -166,17 +172,27 @@ def _spring_layer(layer: Any) -> None:
         upstream = uniform(8)
         right, right_gradients = reference_vjp(_energies, inputs, upstream)
         leaves = [each.clone().requires_grad_() for each in inputs]
-        said = f"The layer was right on random inputs. In this one, {case}."
-        expect("the energies", energies := call(*leaves), right, said)
-        gradients = torch.autograd.grad(energies, leaves, upstream, materialize_grads=True)
-        for name, got, right_gradient in zip("pk", gradients, right_gradients, strict=True):
-            if not got.isfinite().all():
-                raise Mistake(
-                    f"The gradient of `{name}` is not finite. {said}",
-                    repair="Look for a step whose slope is infinite at zero, such as a square root.",
-                    label=f"a gradient that is not finite when {case}",
-                )
-            expect(f"the gradient of {name}", got, right_gradient, said)
+        energies = call(*leaves)
+        yield Step(VALUES, expect, "the energies", energies, right, _only_when(case))
+        yield Step(GRADIENT, _expect_spring_gradients, energies, leaves, upstream, right_gradients, case)
+
+
+def _only_when(case: str) -> str:
+    return f"The layer was right on random inputs. In this one, {case}."
+
+
+def _expect_spring_gradients(
+    energies: Tensor, leaves: Sequence[Tensor], upstream: Tensor, rights: Sequence[Tensor], case: str
+) -> None:
+    gradients = torch.autograd.grad(energies, leaves, upstream, materialize_grads=True)
+    for name, got, right in zip("pk", gradients, rights, strict=True):
+        if not got.isfinite().all():
+            raise Mistake(
+                f"The gradient of `{name}` is not finite. {_only_when(case)}",
+                repair="Look for a step whose slope is infinite at zero, such as a square root.",
+                label=f"a gradient that is not finite when {case}",
+            )
+        expect(f"the gradient of {name}", got, right, _only_when(case))
 
 
 EXERCISES = (

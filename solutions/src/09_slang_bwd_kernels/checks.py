@@ -5,14 +5,22 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
+    audit_steps,
     expect,
-    expect_slang_kernel,
-    expect_sound,
+    expect_gradients,
+    explained,
+    reference_vjp,
     require_function,
     require_slang_module,
+    slang_kernel_steps,
     slang_pow,
+    staged,
     uniform,
 )
 
@@ -24,55 +32,60 @@ def _is_about(mistake: Mistake, name: str) -> bool:
     return mistake.compared is not None and mistake.compared[0] == f"the gradient of {name}"
 
 
-def _expect_shared(
+def _shared_steps(
     kernel: Any, reference: Reference, tensors: Mapping[str, Tensor], shared: str, **options: Any
-) -> None:
+) -> Steps:
     """For a kernel that has been right with one thread at a time. Every thread reads the tensor `shared`."""
-    try:
-        expect_slang_kernel(kernel, reference, tensors, **options)
-    except Mistake as mistake:
+
+    def explain(mistake: Mistake) -> Mistake:
         if not _is_about(mistake, shared):
-            raise
+            return mistake
         cause = f"The gradient of `{shared}` is right with one thread, and wrong when several read it."
-        raise mistake.because(cause, "Are their adjoints added, or does the last one win?") from None
+        return mistake.because(cause, "Are their adjoints added, or does the last one win?")
+
+    yield from explained(slang_kernel_steps(kernel, reference, tensors, **options), explain)
 
 
-def _guarded_kernel(module: Any) -> None:
+@staged
+def _guarded_kernel(module: Any) -> Steps:
     require_slang_module(module, "logistic")
     rivals: dict[str, Reference] = {
         "That is 1 / (1 + exp(x)): a minus sign is missing.": lambda x: (-x).sigmoid()
     }
     for n, block in [(7, 32), (130, 64), (96, 32), (1, 1), (2100, 1024)]:
-        expect_slang_kernel(module.logistic, torch.sigmoid, {"x": uniform(n) * 3}, rivals, block=block)
-    expect_slang_kernel(module.logistic, torch.sigmoid, {"x": torch.tensor([-20.0, 0.0, 20.0])})
+        yield from slang_kernel_steps(
+            module.logistic, torch.sigmoid, {"x": uniform(n) * 3}, rivals, block=block
+        )
+    yield from slang_kernel_steps(module.logistic, torch.sigmoid, {"x": torch.tensor([-20.0, 0.0, 20.0])})
     advice = dict.fromkeys(
         "xy", "Here x is far from 0, where the curve is flat. Does a step on the way overflow?"
     )
     far = torch.tensor([-80.0, -50.0, 0.0, 50.0, 80.0])
-    expect_slang_kernel(module.logistic, torch.sigmoid, {"x": far}, advice=advice)
+    yield from slang_kernel_steps(module.logistic, torch.sigmoid, {"x": far}, advice=advice)
     # Below -88 the formula as printed has a NaN gradient, so further out only the values are compared.
     x, y = torch.tensor([-1e4, -100.0, 100.0, 1e4]), torch.zeros(4)
     module.logistic(x=x, y=y).launchRaw(blockSize=(4, 1, 1), gridSize=(1, 1, 1))
-    expect("y", y, x.double().sigmoid(), advice["y"])
+    yield Step(VALUES, expect, "y", y, x.double().sigmoid(), advice["y"])
 
 
 def _polynomial(x: Tensor, c: Tensor, power: Reference = torch.pow) -> Tensor:
     return torch.stack([c[k] * power(x, k) for k in range(len(c))]).sum(dim=0)
 
 
-def _polynomial_kernel(module: Any) -> None:
+@staged
+def _polynomial_kernel(module: Any) -> Steps:
     require_slang_module(module, "polynomial")
     rivals: dict[str, Reference] = {
         _POW: lambda x, c: _polynomial(x, c, slang_pow),
         "Every power is one too high. The first term is c[0] times 1.": lambda x, c: x * _polynomial(x, c),
     }
     for at, terms in [(0.7, 3), (-0.9, 8), (0.0, 2), (5e-7, 3), (0.4, 1)]:
-        expect_slang_kernel(
+        yield from slang_kernel_steps(
             module.polynomial, _polynomial, {"x": torch.tensor([at]), "c": uniform(terms)}, rivals
         )
     for n, terms in [(7, 3), (70, 8), (33, 2), (1100, 8)]:
         tensors = {"x": uniform(n, low=-1.2, high=1.2), "c": uniform(terms)}
-        _expect_shared(module.polynomial, _polynomial, tensors, "c")
+        yield from _shared_steps(module.polynomial, _polynomial, tensors, "c")
 
 
 def _rounding(backward: Callable[[Tensor, Tensor], Tensor]) -> Reference:
@@ -87,7 +100,8 @@ def _rounding(backward: Callable[[Tensor, Tensor], Tensor]) -> Reference:
     return reference
 
 
-def _straight_through(module: Any) -> None:
+@staged
+def _straight_through(module: Any) -> Steps:
     require_slang_module(module, "quantiser")
     right = _rounding(lambda x, y_grad: y_grad * (x.abs() <= 1))
     rivals = {
@@ -100,7 +114,7 @@ def _straight_through(module: Any) -> None:
         ),
     }
     for x in (uniform(7, low=-1, high=1), torch.tensor([-1.0, 1.0, 0.0]), uniform(1100, low=-1, high=1)):
-        expect_slang_kernel(module.quantise, right, {"x": x}, rivals)
+        yield from slang_kernel_steps(module.quantise, right, {"x": x}, rivals)
 
     x = torch.cat([uniform(70) * 1.5, torch.tensor([1.000001, -1.000001, 50.0, -50.0])])
     rivals = {
@@ -109,25 +123,25 @@ def _straight_through(module: Any) -> None:
             lambda x, y_grad: y_grad * (torch.round(4 * x).abs() <= 4)
         ),
     }
-    try:
-        expect_slang_kernel(module.quantise, right, {"x": x}, rivals)
-    except Mistake as mistake:
-        if mistake.cause or not _is_about(mistake, "x"):
-            raise
-        repair = (
-            "Every path through the derivative must assign the pair, with a zero there: one that assigns "
-            "nothing leaves `.d` undefined. If yours do, look at the test that chooses between them."
-        )
-        raise mistake.because(
-            "The gradient is right where |x| <= 1, and not zero elsewhere.", repair
-        ) from None
+    yield from explained(slang_kernel_steps(module.quantise, right, {"x": x}, rivals), _outside_the_range)
+
+
+def _outside_the_range(mistake: Mistake) -> Mistake:
+    if mistake.cause or not _is_about(mistake, "x"):
+        return mistake
+    repair = (
+        "Every path through the derivative must assign the pair, with a zero there: one that assigns "
+        "nothing leaves `.d` undefined. If yours do, look at the test that chooses between them."
+    )
+    return mistake.because("The gradient is right where |x| <= 1, and not zero elsewhere.", repair)
 
 
 def _bump(x: Tensor, height: Tensor, width: float, power: Reference = torch.pow) -> Tensor:
     return torch.where(x.abs() <= width, height * (1 - power(x / width, 2)) ** 2, 0)
 
 
-def _bump_kernel(module: Any) -> None:
+@staged
+def _bump_kernel(module: Any) -> Steps:
     require_slang_module(module, "bumps")
     rivals: dict[str, Reference] = {
         _POW: lambda x, height, width: _bump(x, height, width, slang_pow),
@@ -137,10 +151,10 @@ def _bump_kernel(module: Any) -> None:
     }
     for at in (0.5, -0.5, 0.0, 2.0, -2.0, 3.0, -3.0):
         tensors = {"x": torch.tensor([at]), "height": uniform(1, low=1, high=2)}
-        expect_slang_kernel(module.bump, _bump, tensors, rivals, plain={"width": 2.0})
+        yield from slang_kernel_steps(module.bump, _bump, tensors, rivals, plain={"width": 2.0})
     for n, block, width in [(7, 32, 1.0), (130, 64, 0.3), (2100, 1024, 2.5)]:
         x, height = uniform(n) * width, uniform(1, low=-2, high=-1)
-        _expect_shared(
+        yield from _shared_steps(
             module.bump, _bump, {"x": x, "height": height}, "height", plain={"width": width}, block=block
         )
 
@@ -152,25 +166,23 @@ def _bump_kernel(module: Any) -> None:
         + before * (x.abs() > width),
         "The kernel adds to what `y` held before.": right + before,
     }
-    expect("y", y, right, "This time `y` did not start as zeros.", suspects)
+    yield Step(VALUES, expect, "y", y, right, "This time `y` did not start as zeros.", suspects)
 
 
-def _slang_function(square: Any) -> None:
+@staged
+def _slang_function(square: Any) -> Steps:
     require_function(square, "Square.apply")
     advice = {
         "non-finite": "During a check, `empty` tensors are full of NaN, and `.bwd` adds into what it is given.",
         "zero-gradient": "Nothing runs until `.launchRaw`. The seed goes in the second item of y's pair.",
     }
     for n in (130, 7, 1):
-        expect_sound(square, uniform(n).requires_grad_(), reference=torch.square, advice=advice)
+        yield from audit_steps(square, uniform(n).requires_grad_(), reference=torch.square, advice=advice)
     x, upstream = uniform(2100).requires_grad_(), uniform(2100)
+    right, right_gradients = reference_vjp(torch.square, [x], upstream)
     y = square(x)
-    expect("y", y, x.detach().double() ** 2)
-    expect(
-        "the gradient of x",
-        torch.autograd.grad(y, x, upstream.clone())[0],
-        2 * x.detach().double() * upstream,
-    )
+    yield Step(VALUES, expect, "y", y, right)
+    yield Step(GRADIENT, expect_gradients, y, {"the gradient of x": x}, upstream, right_gradients)
 
 
 EXERCISES = (

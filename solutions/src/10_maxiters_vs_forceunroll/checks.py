@@ -9,12 +9,17 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    SOUND,
+    VALUES,
     Exercise,
     Mistake,
-    expect_slang_kernel,
+    Step,
+    Steps,
     expect_stored_bytes,
     require_slang_module,
+    slang_kernel_steps,
     slang_pow,
+    staged,
     uniform,
 )
 
@@ -29,20 +34,22 @@ def _newton(x: Tensor, steps: int) -> Tensor:
     return v
 
 
-def _tight_bound(module: Any) -> None:
+@staged
+def _tight_bound(module: Any) -> Steps:
     require_slang_module(module, "newton")
     short = "That is the result of {} steps. The loop must still make exactly `steps` trips, for up to 12."
     rivals = {short.format(most): partial(_cut_short, most=most) for most in range(1, 12)}
     # Large inputs are still far from their roots after 12 steps, so every trip matters.
     for n, steps, high in [(33, 12, 1e8), (7, 3, 4.0), (70, 12, 4.0), (5, 0, 4.0), (1100, 1, 0.5)]:
         x = uniform(n, low=high / 8, high=high)
-        expect_slang_kernel(module.root, _newton, {"x": x}, rivals, plain={"steps": steps})
+        yield from slang_kernel_steps(module.root, _newton, {"x": x}, rivals, plain={"steps": steps})
     advice = dict.fromkeys(
         "xy", "Here x is tiny, where a root is steepest. Newton's step must stay as it was."
     )
     tiny = torch.tensor([1e-8, 1e-6, 1e-4])
-    expect_slang_kernel(module.root, _newton, {"x": tiny}, plain={"steps": 12}, advice=advice)
-    expect_stored_bytes(module, "root", 96, "A history is sized by its bound, whether or not it is used.")
+    yield from slang_kernel_steps(module.root, _newton, {"x": tiny}, plain={"steps": 12}, advice=advice)
+    words = "A history is sized by its bound, whether or not it is used."
+    yield Step(SOUND, expect_stored_bytes, module, "root", 96, words)
 
 
 def _cut_short(x: Tensor, steps: int, most: int) -> Tensor:
@@ -70,9 +77,10 @@ def _expect_exact_ends(module: Any) -> None:
             )
 
 
-def _unroll_triangle(module: Any) -> None:
+@staged
+def _unroll_triangle(module: Any) -> Steps:
     require_slang_module(module, "casteljau")
-    _expect_exact_ends(module)
+    yield Step(VALUES, _expect_exact_ends, module)
     rivals: dict[str, Reference] = {
         _POW: partial(_bernstein, power=slang_pow),
         "The last control value is never used. Level 1 blends 5 pairs, and level 5 blends 1.": (
@@ -81,8 +89,10 @@ def _unroll_triangle(module: Any) -> None:
     }
     for n in (7, 70, 1100):
         t = torch.cat([uniform(n, low=0, high=1), torch.tensor([0.0, 5e-7, 1 - 5e-7, 1.0])])
-        expect_slang_kernel(module.blend, _bernstein, {"t": t, "control": uniform(6)}, rivals)
-    expect_stored_bytes(module, "blend", 64, "Any loop that is still rolled keeps a history.")
+        yield from slang_kernel_steps(module.blend, _bernstein, {"t": t, "control": uniform(6)}, rivals)
+    yield Step(
+        SOUND, expect_stored_bytes, module, "blend", 64, "Any loop that is still rolled keeps a history."
+    )
 
 
 def _orbit(x: Tensor, a: Tensor, steps: int, pow_from: int = 4) -> Tensor:
@@ -94,7 +104,8 @@ def _orbit(x: Tensor, a: Tensor, steps: int, pow_from: int = 4) -> Tensor:
     return x
 
 
-def _mixed_loops(module: Any) -> None:
+@staged
+def _mixed_loops(module: Any) -> Steps:
     require_slang_module(module, "orbits")
     rivals: dict[str, Reference] = {
         _POW: partial(_orbit, pow_from=0),
@@ -107,16 +118,16 @@ def _mixed_loops(module: Any) -> None:
         # Near the identity, so that the gradient of x survives ten steps.
         a = torch.tensor([0.0, 1.0, 0.0, 0.3]) + 0.05 * uniform(4)
         x = torch.cat([uniform(n) / 2, torch.zeros(1)])
-        expect_slang_kernel(module.orbit, _orbit, {"x": x, "a": a}, rivals, plain={"steps": steps})
+        yield from slang_kernel_steps(module.orbit, _orbit, {"x": x, "a": a}, rivals, plain={"steps": steps})
     advice = dict.fromkeys(
         "xay", "Here x is far from 0, where tanh is flat. Does a step on the way overflow?"
     )
     far = {"x": torch.tensor([-30.0, -6.0, 0.3, 6.0, 30.0]), "a": a}
-    expect_slang_kernel(module.orbit, _orbit, far, plain={"steps": 3}, advice=advice)
+    yield from slang_kernel_steps(module.orbit, _orbit, far, plain={"steps": 3}, advice=advice)
     advice_on_bytes = (
         "A history grows with a loose bound, a rolled inner loop, or a tensor read inside the loop."
     )
-    expect_stored_bytes(module, "orbit", 96, advice_on_bytes)
+    yield Step(SOUND, expect_stored_bytes, module, "orbit", 96, advice_on_bytes)
 
 
 EXERCISES = (

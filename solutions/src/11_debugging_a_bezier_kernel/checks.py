@@ -7,15 +7,23 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    SOUND,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
+    audit_steps,
     expect,
-    expect_slang_kernel,
-    expect_sound,
+    expect_gradients,
+    explained,
     reference_vjp,
     require_function,
     require_slang_module,
+    slang_kernel_steps,
     slang_pow,
+    staged,
     uniform,
 )
 
@@ -25,7 +33,15 @@ Reference = Callable[..., Tensor]
 _POW = "That is the gradient that `pow` gives: it has no slope where its base is below 1e-6."
 
 
-def _seed_and_launch(sylvester: Any) -> None:
+def _expect_control_gradient(
+    matrix: Tensor, control: Tensor, upstream: Tensor, right: Tensor, suspects: dict[str, Tensor]
+) -> None:
+    (got,) = torch.autograd.grad(matrix, control, upstream.clone())
+    expect("the gradient of control", got, right, suspects=suspects)
+
+
+@staged
+def _seed_and_launch(sylvester: Any) -> Steps:
     require_function(sylvester, "Sylvester.apply")
     for n in (7, 1, 130, 10_300):
         control, points, upstream = uniform(6, 2).requires_grad_(), uniform(n, 2), uniform(n, 10, 10)
@@ -45,13 +61,14 @@ def _seed_and_launch(sylvester: Any) -> None:
                 n, torch.ones_like(upstream)
             ),
         }
-        (got,) = torch.autograd.grad(sylvester(control, points), control, upstream.clone())
-        expect("the gradient of control", got, right, suspects=suspects)
+        yield Step(
+            GRADIENT, _expect_control_gradient, sylvester(control, points), control, upstream, right, suspects
+        )
     advice = {
         "mutates-upstream": "`.bwd` uses up its seed, so it needs a copy.",
         "layout": "The upstream gradient may have any strides, and the seed must be contiguous.",
     }
-    expect_sound(sylvester, control, uniform(5, 2), reference=sylvester_torch, advice=advice)
+    yield from audit_steps(sylvester, control, uniform(5, 2), reference=sylvester_torch, advice=advice)
 
 
 def _expect_exact_ends(module: Any) -> None:
@@ -75,9 +92,10 @@ def _bernstein(control: Tensor, t: Tensor, of_t: Reference, of_rest: Reference) 
     return torch.stack(weights, dim=1) @ control
 
 
-def _repair_evaluator(module: Any) -> None:
+@staged
+def _repair_evaluator(module: Any) -> Steps:
     require_slang_module(module, "curves")
-    _expect_exact_ends(module)
+    yield Step(VALUES, _expect_exact_ends, module)
     rivals: dict[str, Reference] = {
         f"{_POW} Here the base is 1 - t.": partial(_bernstein, of_t=torch.pow, of_rest=slang_pow),
         f"{_POW} Here the base is t.": partial(_bernstein, of_t=slang_pow, of_rest=torch.pow),
@@ -88,7 +106,7 @@ def _repair_evaluator(module: Any) -> None:
     for n in (5, 60, 1100):
         control = uniform(6, 2)
         t = torch.cat([uniform(n, low=0, high=1), torch.tensor([0.0, 5e-7, 1 - 5e-7, 1.0])])
-        expect_slang_kernel(module.evaluate, curve, {"control": control, "t": t}, rivals)
+        yield from slang_kernel_steps(module.evaluate, curve, {"control": control, "t": t}, rivals)
 
     before = uniform(len(t), 2)
     y, right = before.clone(), curve(control.double(), t.double())
@@ -96,41 +114,48 @@ def _repair_evaluator(module: Any) -> None:
     adds = "The kernel adds into its output{}, which this time did not start as zeros."
     columns = {"": [1, 1], "'s first column": [1, 0], "'s second column": [0, 1]}
     suspects = {adds.format(words): right + before * torch.tensor(kept) for words, kept in columns.items()}
-    expect("y", y, right, "This time `y` did not start as zeros.", suspects)
+    yield Step(VALUES, expect, "y", y, right, "This time `y` did not start as zeros.", suspects)
 
 
-def _capped_root(capped_root: Any) -> None:
+@staged
+def _capped_root(capped_root: Any) -> Steps:
     require_function(capped_root, "capped_root")
     for floor in (0.01, 1.0, 100.0):
         edges = torch.tensor([0.0, 1e-6, -1e-6, 0.9, -0.9, 1.0, -1.0, 1.1, -1.1])
         D = (floor * torch.cat([edges, uniform(20, low=-9, high=9)])).requires_grad_()
         exact, upstream = D.detach().double(), uniform(len(D), low=0.5, high=2)
         f = capped_root(D, floor)
-        expect("f", f, exact.sign() * exact.abs().sqrt(), "The values must not change, even below the floor.")
-        if not f.requires_grad:
-            raise Mistake("The result has no gradient at all. Has all of it been detached from `D`?")
-        (got,) = torch.autograd.grad(f, D, upstream.clone())
-        slope = 0.5 / exact.abs().clamp(min=floor).sqrt()
-        right = upstream * slope
-        suspects = {
-            "Below the floor the slope should be capped, not zero.": right * (exact.abs() >= floor),
-            "The root rises on both sides of zero, so its slope is never negative.": right * exact.sign(),
-            "The upstream gradient has been left out.": slope,
-        }
-        if not got[0].isfinite() and got[1:].isfinite().all():
-            raise Mistake(
-                f"At D = 0 the gradient is {float(got[0])}, but should be {float(right[0]):.6g}.",
-                "The gradient is finite everywhere but at zero.",
-                "A square root has an infinite slope there, and autograd goes through one even if it is unused.",
-            )
-        expect("the gradient of D", got, right, suspects=suspects)
-    expect_sound(capped_root, D, floor, reference=_capped_reference)
+        advice = "The values must not change, even below the floor."
+        yield Step(VALUES, expect, "f", f, exact.sign() * exact.abs().sqrt(), advice)
+        yield Step(GRADIENT, _expect_capped_slope, f, D, floor, upstream)
+    yield from audit_steps(capped_root, D, floor, reference=_capped_reference)
 
     D, upstream = (1e4 * uniform(10_300) ** 3).requires_grad_(), uniform(10_300)
-    right, (right_gradient,) = reference_vjp(partial(_capped_reference, floor=floor), [D], upstream)
+    right, right_gradients = reference_vjp(partial(_capped_reference, floor=floor), [D], upstream)
     f = capped_root(D, floor)
-    expect("f", f, right)
-    expect("the gradient of D", torch.autograd.grad(f, D, upstream)[0], right_gradient)
+    yield Step(VALUES, expect, "f", f, right)
+    yield Step(GRADIENT, expect_gradients, f, {"the gradient of D": D}, upstream, right_gradients)
+
+
+def _expect_capped_slope(f: Tensor, D: Tensor, floor: float, upstream: Tensor) -> None:
+    if not f.requires_grad:
+        raise Mistake("The result has no gradient at all. Has all of it been detached from `D`?")
+    (got,) = torch.autograd.grad(f, D, upstream.clone())
+    exact = D.detach().double()
+    slope = 0.5 / exact.abs().clamp(min=floor).sqrt()
+    right = upstream * slope
+    suspects = {
+        "Below the floor the slope should be capped, not zero.": right * (exact.abs() >= floor),
+        "The root rises on both sides of zero, so its slope is never negative.": right * exact.sign(),
+        "The upstream gradient has been left out.": slope,
+    }
+    if not got[0].isfinite() and got[1:].isfinite().all():
+        raise Mistake(
+            f"At D = 0 the gradient is {float(got[0])}, but should be {float(right[0]):.6g}.",
+            "The gradient is finite everywhere but at zero.",
+            "A square root has an infinite slope there, and autograd goes through one even if it is unused.",
+        )
+    expect("the gradient of D", got, right, suspects=suspects)
 
 
 def _capped_reference(D: Tensor, floor: float) -> Tensor:
@@ -167,7 +192,8 @@ class _Metered:
         return values
 
 
-def _chunked_gradient(chunked_gradient: Any) -> None:
+@staged
+def _chunked_gradient(chunked_gradient: Any) -> Steps:
     require_function(chunked_gradient, "chunked_gradient")
     for n, chunk in [(23, 5), (12, 4), (3, 10), (4, 1), (10_300, 3000)]:
         control, points, weights = uniform(6, 2), uniform(n, 2), uniform(n)
@@ -182,38 +208,46 @@ def _chunked_gradient(chunked_gradient: Any) -> None:
             words: reference_vjp(_ripples, [control, points], seed)[1][0] for words, seed in seeds.items()
         }
         right, given = suspects.pop(""), control.clone()
-        got = chunked_gradient(_Metered(chunk), given, points, weights, chunk)
-        expect("the gradient", got, right, "Each chunk adds the gradient of its own weighted sum.", suspects)
-        if given.requires_grad or given.grad is not None or not torch.equal(given, control):
-            raise Mistake("The caller's `control` was changed. Differentiate a detached alias of it.")
+        # The meter stops an answer that is over its budget, so the gradient comes from a second run.
+        yield Step(
+            SOUND, chunked_gradient, _Metered(chunk), control.clone(), points.clone(), weights.clone(), chunk
+        )
+        got = chunked_gradient(_ripples, given, points, weights, chunk)
+        advice = "Each chunk adds the gradient of its own weighted sum."
+        yield Step(GRADIENT, expect, "the gradient", got, right, advice, suspects)
+        yield Step(SOUND, _expect_control_unchanged, given, control)
+
+
+def _expect_control_unchanged(given: Tensor, before: Tensor) -> None:
+    if given.requires_grad or given.grad is not None or not torch.equal(given, before):
+        raise Mistake("The caller's `control` was changed. Differentiate a detached alias of it.")
 
 
 def _lengths(points: Tensor) -> Tensor:
     return points.diff(dim=0).norm(dim=1)
 
 
-def _unknown_fault(module: Any) -> None:
+@staged
+def _unknown_fault(module: Any) -> Steps:
     require_slang_module(module, "ruler")
     for n in (2, 8, 65, 1100):
-        expect_slang_kernel(module.measure, _lengths, {"points": 10 * uniform(n, 2)})
+        yield from slang_kernel_steps(module.measure, _lengths, {"points": 10 * uniform(n, 2)})
     # Finding the cause is the exercise, so this says only what the input was.
     advice = dict.fromkeys(["y", "points"], "This input is 20,000 points along the curve.")
     points = curve(teardrop(), torch.linspace(0, 1, 20_000))
-    expect_slang_kernel(module.measure, _lengths, {"points": points}, advice=advice)
+    yield from slang_kernel_steps(module.measure, _lengths, {"points": points}, advice=advice)
 
-    stages = [
+    hard_cases = [
         (
             "The curve is right now, but much shorter segments are not.",
             [1e-6 * uniform(8, 2), 1e-10 * uniform(8, 2)],
         ),
         ("It goes wrong only where two neighbouring points are equal.", [uniform(4, 2)[[0, 1, 1, 2, 3, 3]]]),
     ]
-    for cause, paths in stages:
+    for cause, paths in hard_cases:
         for points in paths:
-            try:
-                expect_slang_kernel(module.measure, _lengths, {"points": points})
-            except Mistake as mistake:
-                raise mistake.because(cause) from None
+            steps = slang_kernel_steps(module.measure, _lengths, {"points": points})
+            yield from explained(steps, partial(Mistake.because, cause=cause))
 
 
 EXERCISES = (

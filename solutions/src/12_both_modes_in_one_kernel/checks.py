@@ -6,13 +6,18 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    SOUND,
     Exercise,
     Mistake,
+    Step,
+    Steps,
     WrongKind,
     expect,
     reference_vjp,
     require_function,
     require_slang_module,
+    staged,
     uniform,
 )
 
@@ -35,13 +40,17 @@ def _inputs(n: int) -> dict[str, Tensor]:
     return {"x": x, "y": y, "x_tangent": uniform(n), "y_tangent": uniform(n)}
 
 
-def _launch(kernel: Any, inputs: dict[str, Tensor], **outputs: Tensor) -> None:
+def _launch_steps(kernel: Any, inputs: dict[str, Tensor], **outputs: Tensor) -> Steps:
     blocks = -(-len(inputs["x"]) // _BLOCK)
     copies = {name: tensor.clone() for name, tensor in inputs.items()}
     kernel(**copies, **outputs).launchRaw(blockSize=(_BLOCK, 1, 1), gridSize=(blocks, 1, 1))
     for name, tensor in outputs.items():
         if not tensor.any():
             raise Mistake(f"`{name}` is still all zeros. Is a result stored there, and is its seed not zero?")
+    yield Step(SOUND, _expect_unchanged, copies, inputs)
+
+
+def _expect_unchanged(copies: dict[str, Tensor], inputs: dict[str, Tensor]) -> None:
     for name, tensor in inputs.items():
         if not torch.equal(copies[name], tensor):
             raise Mistake(f"The kernel changed its input `{name}`. Work on a local variable.")
@@ -60,12 +69,14 @@ def _expect_jvp(got: Any, inputs: dict[str, Tensor], advice: str, only_one: str)
     expect("z_tangent", got, by_x * x_tangent + by_y * y_tangent, advice, suspects)
 
 
-def _tangent_in_kernel(module: Any) -> None:
+@staged
+def _tangent_in_kernel(module: Any) -> Steps:
     require_slang_module(module, "directional")
     for n in (70, 7, 1, 1100):
         inputs, z_tangent = _inputs(n), torch.zeros(n)
-        _launch(module.jvp, inputs, z_tangent=z_tangent)
-        _expect_jvp(z_tangent, inputs, "Each pair is a value first, then that value's tangent.", "")
+        yield from _launch_steps(module.jvp, inputs, z_tangent=z_tangent)
+        advice = "Each pair is a value first, then that value's tangent."
+        yield Step(GRADIENT, _expect_jvp, z_tangent, inputs, advice, "")
 
 
 def _g(x: Tensor, y: Tensor, hidden: bool = False) -> Tensor:
@@ -73,13 +84,14 @@ def _g(x: Tensor, y: Tensor, hidden: bool = False) -> Tensor:
     return torch.where(x > y, x * y * (fade.detach() if hidden else fade), x * y)
 
 
-def _repair_both_modes(module: Any) -> None:
+@staged
+def _repair_both_modes(module: Any) -> Steps:
     require_slang_module(module, "agreeing")
     for n in (70, 7, 1100):
         x, y = uniform(n), uniform(n)
         y[-1], x[-2], y[-2] = x[-1], 0, 0  # on the boundary, and at the origin
         reverse, forward = torch.zeros(n, 2), torch.zeros(n, 2)
-        _launch(module.gradients, {"x": x, "y": y}, reverse=reverse, forward=forward)
+        yield from _launch_steps(module.gradients, {"x": x, "y": y}, reverse=reverse, forward=forward)
         by_x, by_y = reverse.double().T
         leftovers = (
             "The modes disagree, as if the tangents were not 1 and 0. What is in each pair's `.d` by the time "
@@ -97,14 +109,23 @@ def _repair_both_modes(module: Any) -> None:
             "The modes disagree. Each partial derivative needs a tangent of 1, and 0 for the other input."
         )
         if any(torch.allclose(reverse.double(), each, atol=1e-4) for each in (right, hidden)):
-            expect("forward", forward, reverse.double(), advice, suspects)
+            yield Step(GRADIENT, expect, "forward", forward, reverse.double(), advice, suspects)
         constant = (
             "The modes agree, and both are wrong where x > y: they treat the exponential as a constant."
         )
-        expect("reverse", reverse, right, "Keep g's values, and the seed of 1.", {constant: hidden})
+        yield Step(
+            GRADIENT,
+            expect,
+            "reverse",
+            reverse,
+            right,
+            "Keep g's values, and the seed of 1.",
+            {constant: hidden},
+        )
 
 
-def _taichi_jvp(jvp: Any) -> None:
+@staged
+def _taichi_jvp(jvp: Any) -> Steps:
     require_function(jvp, "taichi_jvp")
     advice = "Do the fields hold these inputs, and is `evaluate` launched inside each `FwdMode`?"
     for _ in range(2):
@@ -117,14 +138,16 @@ def _taichi_jvp(jvp: Any) -> None:
             raise WrongKind(
                 "A tensor was used as a condition. `FwdMode` does that to `seed`: give it a list."
             ) from None
-        _expect_jvp(got, inputs, advice, "Entering `FwdMode` clears every `.dual`, the last result included.")
+        words = "Entering `FwdMode` clears every `.dual`, the last result included."
+        yield Step(GRADIENT, _expect_jvp, got, inputs, advice, words)
 
 
-def _reverse_over_forward(module: Any) -> None:
+@staged
+def _reverse_over_forward(module: Any) -> Steps:
     require_slang_module(module, "curvature")
     for n in (70, 7, 1, 1100):
         inputs, product = _inputs(n), torch.zeros(n, 2)
-        _launch(module.hessian_product, inputs, product=product)
+        yield from _launch_steps(module.hessian_product, inputs, product=product)
         x, y, x_tangent, y_tangent = (tensor.double() for tensor in inputs.values())
 
         def times(*direction: Tensor, at: tuple[Tensor, Tensor] = (x, y)) -> Tensor:
@@ -139,7 +162,8 @@ def _reverse_over_forward(module: Any) -> None:
             "The two tangents have changed places.": times(y_tangent, x_tangent),
             "The two columns have changed places: x's comes first.": right.flip(1),
         }
-        expect("product", product, right, "Take the gradient of the JVP, with a seed of 1.", suspects)
+        advice = "Take the gradient of the JVP, with a seed of 1."
+        yield Step(GRADIENT, expect, "product", product, right, advice, suspects)
 
 
 EXERCISES = (

@@ -7,13 +7,19 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    SOUND,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
     expect,
     launches,
     reference_vjp,
     require_function,
     require_warp_kernel,
+    staged,
     uniform,
     unpack,
     warp_array,
@@ -28,21 +34,19 @@ _MANY = 1031  # beyond any block of threads
 _ROWS = "Step `t` reads row `t` and writes row `t + 1`. Row 0 is given, and every later row must be filled."
 
 
-def _run(
-    kernel: Any, dim: int, arguments: Sequence[Any], upstream: Tensor
-) -> tuple[Tensor, list[Tensor | None]]:
-    """The last two arguments after a launch, stacked, and the gradient of every array when they are seeded."""
+def _run(kernel: Any, dim: int, arguments: Sequence[Any]) -> tuple[Tensor, Callable[[Tensor], None]]:
+    """The last two arguments after a launch, stacked, and a function that seeds them and runs the tape."""
     import warp as wp
 
     with wp.Tape() as tape:
         wp.launch(kernel, dim=dim, inputs=list(arguments), device="cpu")
-    values = torch.stack([warp_tensor(each, "an output") for each in arguments[-2:]])
-    for output, seed in zip(arguments[-2:], upstream, strict=True):
-        output.grad.assign(seed.numpy())
-    tape.backward()
-    return values, [
-        warp_tensor(each.grad, "a gradient") if isinstance(each, wp.array) else None for each in arguments
-    ]
+
+    def backward(upstream: Tensor) -> None:
+        for output, seed in zip(arguments[-2:], upstream, strict=True):
+            output.grad.assign(seed.numpy())
+        tape.backward()
+
+    return torch.stack([warp_tensor(each, "an output") for each in arguments[-2:]]), backward
 
 
 def _dull_bounce(y: Tensor, v: Tensor, dt: float, floor: float, e: float) -> Tensor:
@@ -52,7 +56,8 @@ def _dull_bounce(y: Tensor, v: Tensor, dt: float, floor: float, e: float) -> Ten
     return torch.stack([torch.where(hit, ahead + (1 + e) * (floor - ahead), ahead), v_next])
 
 
-def _time_of_impact(kernel: Any) -> None:
+@staged
+def _time_of_impact(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "y", "v", "dt", "floor", "e", "y_next", "v_next")
     for n, dt, floor, e in [
         (37, 0.3, 0.25, 0.6),
@@ -67,7 +72,7 @@ def _time_of_impact(kernel: Any) -> None:
         )  # On the floor, or still.
         right, gradients = reference_vjp(partial(_dull_bounce, dt=dt, floor=floor, e=e), [y, v], upstream)
         y_array, v_array, *outputs = (warp_array(each, requires_grad=True) for each in (y, v, 0 * y, 0 * v))
-        got, got_gradients = _run(kernel, n, [y_array, v_array, dt, floor, e, *outputs], upstream)
+        got, backward = _run(kernel, n, [y_array, v_array, dt, floor, e, *outputs])
 
         ahead = y.double() + dt * v
         hit = (ahead < floor) & (v < 0)
@@ -86,14 +91,17 @@ def _time_of_impact(kernel: Any) -> None:
         }
         suspects = {words: torch.where(hit, height, ahead) for words, height in mistakes.items()}
         tried = f"This launch had {n:,} balls, with dt = {dt}, floor = {floor} and e = {e}."
-        expect("y_next", got[0], right[0], tried, suspects)
-        expect("v_next", got[1], right[1], "Leave the lines that set `v_next` as they were.")
-        for name, got_gradient, gradient in zip(("y_grad", "v_grad"), got_gradients, gradients, strict=False):
+        yield Step(VALUES, expect, "y_next", got[0], right[0], tried, suspects)
+        yield Step(
+            VALUES, expect, "v_next", got[1], right[1], "Leave the lines that set `v_next` as they were."
+        )
+        yield Step(GRADIENT, backward, upstream)
+        for name, array, gradient in zip(("y_grad", "v_grad"), (y_array, v_array), gradients, strict=True):
             advice = f"The heights are right. {tried} The first is on the floor, and the next two are still."
-            expect(name, got_gradient, gradient, advice)
+            yield Step(GRADIENT, expect, name, warp_tensor(array.grad, name), gradient, advice)
 
 
-def _check_time_loop(
+def _time_loop_steps(
     kernel: Any,
     reference: Callable[..., Tensor],
     inputs: Mapping[str, Tensor],
@@ -102,7 +110,7 @@ def _check_time_loop(
     variants: Mapping[str, Mapping[str, Any]],
     advice: str,
     not_finite: Mistake | None = None,
-) -> None:
+) -> Steps:
     """Run `kernel(parameter, dt, positions, velocities)`, whose last two arrays have row 0 given.
 
     `not_finite` is the diagnosis if the values are right and a gradient is not finite.
@@ -117,7 +125,7 @@ def _check_time_loop(
     paths[0, 0], paths[1, 0] = position, velocity
     dtype = wp.vec2 if position.ndim == 2 else wp.float32
     first, *rest = (wp.array(each.numpy(), dtype=dtype, requires_grad=True) for each in (parameter, *paths))
-    got, (parameter_grad, _, *path_grads) = _run(kernel, len(position), [first, dt, *rest], upstream)
+    got, backward = _run(kernel, len(position), [first, dt, *rest])
 
     if not torch.equal(got[:, 0], paths[:, 0]):
         raise Mistake("The kernel changed row 0.", repair=_ROWS)
@@ -127,14 +135,19 @@ def _check_time_loop(
     doubles = [each.double() for each in inputs.values()]
     suspects = {words: reference(*doubles, **options) for words, options in variants.items()}
     for index, name in enumerate(list(inputs)[1:]):
-        expect(
-            name, got[index], right[index], advice, {words: each[index] for words, each in suspects.items()}
-        )
-    got_gradients = [parameter_grad, *(None if each is None else each[0] for each in path_grads)]
-    for name, got_gradient, gradient in zip(inputs, got_gradients, gradients, strict=True):
-        if got_gradient is not None and not got_gradient.isfinite().all():
-            raise not_finite or Mistake("The values are right, but a gradient is not finite.")
-        expect(f"{name}_grad", got_gradient, gradient, _CARRIED)
+        parts = {words: each[index] for words, each in suspects.items()}
+        yield Step(VALUES, expect, name, got[index], right[index], advice, parts)
+
+    def expect_backward() -> None:
+        backward(upstream)
+        parameter_grad, *path_grads = (warp_tensor(each.grad, "a gradient") for each in (first, *rest))
+        got_gradients = [parameter_grad, *(each[0] for each in path_grads)]
+        for name, got_gradient, gradient in zip(inputs, got_gradients, gradients, strict=True):
+            if not got_gradient.isfinite().all():
+                raise not_finite or Mistake("The values are right, but a gradient is not finite.")
+            expect(f"{name}_grad", got_gradient, gradient, _CARRIED)
+
+    yield Step(GRADIENT, expect_backward)
 
 
 def _stack(states: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
@@ -150,7 +163,8 @@ def _springy_drop(k: Tensor, y: Tensor, v: Tensor, dt: float, steps: int) -> Ten
     return _stack(states)
 
 
-def _springy_floor(kernel: Any) -> None:
+@staged
+def _springy_floor(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "k", "dt", "y", "v")
     for n, steps, dt in [(7, 23, 0.02), (1, 5, 0.05), (_MANY, 20, 0.01), (3, 480, 0.001)]:
         k, y = uniform(n, low=80, high=200), uniform(n, low=0.02, high=0.2)
@@ -158,7 +172,7 @@ def _springy_floor(kernel: Any) -> None:
             k[0], y[1] = 0, -0.05  # no spring at all, and a ball that starts in the floor
         inputs = {"k": k, "y": y, "v": uniform(n, low=-2, high=-1)}
         reference = partial(_springy_drop, dt=dt, steps=steps)
-        _check_time_loop(kernel, reference, inputs, dt, steps, {}, _ROWS)
+        yield from _time_loop_steps(kernel, reference, inputs, dt, steps, {}, _ROWS)
 
 
 def _rink(
@@ -194,7 +208,8 @@ def _pucks(n: int) -> tuple[Tensor, Tensor]:
     return x[rows], v[rows]
 
 
-def _round_rink(kernel: Any) -> None:
+@staged
+def _round_rink(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "u", "dt", "x", "v")
     variants: dict[str, dict[str, Any]] = {
         "The velocity turns round, but the position is never corrected.": {"late": 0.0},
@@ -215,7 +230,7 @@ def _round_rink(kernel: Any) -> None:
         whole_step = {"The puck turns round for the whole step. Use the time of impact.": {"late": dt}}
         suspected = variants | whole_step if n * steps < 1000 else {}
         inputs = {"u": uniform(steps, 2), "x": x, "v": v}
-        _check_time_loop(kernel, partial(_rink, dt=dt), inputs, dt, steps, suspected, advice)
+        yield from _time_loop_steps(kernel, partial(_rink, dt=dt), inputs, dt, steps, suspected, advice)
 
     # In this order, since a puck in the centre has no speed of approach either.
     repair = "A NaN spoils the adjoint even if the `if` never uses it. Divide inside the `if`"
@@ -235,7 +250,7 @@ def _round_rink(kernel: Any) -> None:
         x, v = _pucks(5)
         x[2], v[2] = place, 0
         inputs = {"u": torch.zeros(4, 2), "x": x, "v": v}
-        _check_time_loop(
+        yield from _time_loop_steps(
             kernel, partial(_rink, dt=0.1), inputs, 0.1, 4, {}, "One puck is at rest.", not_finite
         )
 
@@ -252,7 +267,9 @@ def _round_rink(kernel: Any) -> None:
         {"u": torch.zeros(3, 2), "x": x, "v": v},
         "These pucks are on the wall, or land exactly on it.",
     )
-    _check_time_loop(kernel, partial(_rink, dt=0.25), inputs, 0.25, 3, bounced, advice, on_the_wall)
+    yield from _time_loop_steps(
+        kernel, partial(_rink, dt=0.25), inputs, 0.25, 3, bounced, advice, on_the_wall
+    )
 
 
 def _descents(
@@ -297,7 +314,21 @@ def _descents(
     }
 
 
-def _aim_the_shot(aim: Any) -> None:
+def _expect_unchanged(handed: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> None:
+    for name, each in given.items():
+        if not torch.equal(handed[name], each):
+            raise Mistake(f"`{name}` was changed in place, and it belongs to the caller.")
+
+
+def _expect_adjoint_launch() -> None:
+    if not any(launch.backward for launch in launches()):
+        raise Mistake(
+            "No adjoint kernel was launched.", repair="The gradient must come from the rink's adjoint."
+        )
+
+
+@staged
+def _aim_the_shot(aim: Any) -> Steps:
     from .finished import finished_rink
 
     require_function(aim, "aim")
@@ -322,19 +353,14 @@ def _aim_the_shot(aim: Any) -> None:
         got = aim(finished_rink, *handed.values(), dt, rate, updates)
         if got is None:
             raise Mistake("`aim` returned nothing.", repair="Return the velocities, as an `(n, 2)` tensor.")
-        for name, each in given.items():
-            if not torch.equal(handed[name], each):
-                raise Mistake(f"`{name}` was changed in place, and it belongs to the caller.")
-        if not any(launch.backward for launch in launches()):
-            raise Mistake(
-                "No adjoint kernel was launched.", repair="The gradient must come from the rink's adjoint."
-            )
+        yield Step(SOUND, _expect_unchanged, handed, given)
+        yield Step(GRADIENT, _expect_adjoint_launch)
 
         right, suspects = _descents(start, velocity, target, u, dt, rate, updates)
         advice = f"This call had n = {n:,} and updates = {updates}, with {steps} steps."
         if not any("finished_rink" in launch.kernel for launch in launches()):
             advice, suspects = "The `rink` that `aim` was handed was never launched. Use that one.", {}
-        expect("the velocities", got, right, advice, suspects)
+        yield Step(GRADIENT, expect, "the velocities", got, right, advice, suspects)
 
 
 def _swirl(state: Tensor, u: Tensor, pace: float) -> Tensor:
@@ -354,25 +380,25 @@ class _Simulator:
         self.pace = pace
         self.steps = 0
         self.paths: list[weakref.ref[torch.UntypedStorage]] = []
+        self.excesses: list[Mistake] = []
+        """These are raised after the run, so that the answer still gets as far as its gradient."""
 
     def forward(self, state: Tensor, u: Tensor) -> Tensor:
         if len(u) > self.every:
-            raise Mistake(
-                f"`forward` was asked for {len(u)} steps at once, but `every` is {self.every}.",
-                label="a segment is too long",
-            )
+            seen = f"`forward` was asked for {len(u)} steps at once, but `every` is {self.every}."
+            self.excesses.append(Mistake(seen, label="a segment is too long"))
         if state.shape != self.shape:
             raise Mistake(
                 f"`forward` starts from one state, of shape {self.shape}. It got {tuple(state.shape)}.",
                 label="`forward` was not given one state",
             )
         if (alive := sum(path() is not None for path in self.paths)) > 2:
-            raise Mistake(
-                f"{alive} earlier paths are still in memory.",
-                repair="Keep one state from each, and remember that a row of a tensor is a view, which keeps all "
-                "of that tensor alive.",
-                label="earlier paths are kept in memory",
+            seen = f"{alive} earlier paths are still in memory."
+            repair = (
+                "Keep one state from each, and remember that a row of a tensor is a view, which keeps all "
+                "of that tensor alive."
             )
+            self.excesses.append(Mistake(seen, repair=repair, label="earlier paths are kept in memory"))
         self.steps += len(u)
         path = _swirl(state.detach(), u.detach(), self.pace)
         self.paths.append(weakref.ref(path.untyped_storage()))
@@ -390,8 +416,23 @@ class _Simulator:
     def end(self, state: Tensor, u: Tensor) -> Tensor:
         return _swirl(state, u, self.pace)[-1]
 
+    def expect_little_memory(self) -> None:
+        if self.excesses:
+            raise self.excesses[0]
 
-def _checkpoint_by_hand(checkpointed: Any) -> None:
+    def expect_one_replay(self, steps: int) -> None:
+        if self.steps > 2 * steps:
+            raise Mistake(
+                f"{steps} steps took {self.steps} to simulate.",
+                repair="Restart from the nearest checkpoint.",
+                label="too many steps are simulated again",
+            )
+        if steps > 3 * self.every and self.steps == steps:
+            raise Mistake("No step was simulated again, so every state was kept. Keep only the checkpoints.")
+
+
+@staged
+def _checkpoint_by_hand(checkpointed: Any) -> Steps:
     require_function(checkpointed, "checkpointed")
     runs = [(30, 5), (23, 3), (2, 7), (5, 1), (_MANY, 6), (480, 240)]
     for steps, every, shape in [*((*run, (4, 2)) for run in runs), (11, 3, (_MANY, 3))]:
@@ -399,25 +440,24 @@ def _checkpoint_by_hand(checkpointed: Any) -> None:
         pace = min(0.1, 3 / steps)  # A long run would forget where it started.
         simulator = _Simulator(shape, every, pace)
         _, (right_start, right_u) = reference_vjp(simulator.end, [start, u], end_grad)
-        result = checkpointed(simulator.forward, simulator.backward, start, u, end_grad, every)
+        try:
+            result = checkpointed(simulator.forward, simulator.backward, start, u, end_grad, every)
+        except Exception:
+            simulator.expect_little_memory()  # The earlier mistake is the one to show.
+            raise
+        yield Step(SOUND, simulator.expect_little_memory)
         start_grad, u_grad = unpack(result, "start_grad", "u_grad")
-        if simulator.steps > 2 * steps:
-            raise Mistake(
-                f"{steps} steps took {simulator.steps} to simulate.",
-                repair="Restart from the nearest checkpoint.",
-                label="too many steps are simulated again",
-            )
-        if steps > 3 * every and simulator.steps == steps:
-            raise Mistake("No step was simulated again, so every state was kept. Keep only the checkpoints.")
+        yield Step(SOUND, simulator.expect_one_replay, steps)
 
         _, (unchained, _) = reference_vjp(simulator.end, [start, u[:every]], end_grad)
         advice = "Go through the segments last first, and rebuild each from the state at its own start."
         advice += f" Here there are {steps:,} steps in segments of {every}"
         advice += ", which leaves a short one at the end." if steps % every else "."
         seeds = "Every segment was seeded with `end_grad`. Only the last one ends where the simulation does."
-        expect("start_grad", start_grad, right_start, advice, {seeds: unchained})
+        yield Step(GRADIENT, expect, "start_grad", start_grad, right_start, advice, {seeds: unchained})
         backwards = {"The pieces of `u_grad` are in reverse order.": torch.cat(right_u.split(every)[::-1])}
-        expect("u_grad", u_grad, right_u, "Each segment fills its own rows of `u_grad`.", backwards)
+        words = "Each segment fills its own rows of `u_grad`."
+        yield Step(GRADIENT, expect, "u_grad", u_grad, right_u, words, backwards)
 
 
 EXERCISES = (

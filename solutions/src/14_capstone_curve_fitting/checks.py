@@ -1,5 +1,6 @@
 """Lesson 14: three brushes, one for each framework."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -7,17 +8,24 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    SOUND,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
+    audit_steps,
     expect,
-    expect_sound,
+    expect_gradients,
     reference_vjp,
     require_function,
     require_slang_module,
     require_warp_kernel,
+    staged,
     uniform,
     warp_array,
-    warp_vjp,
+    warp_forward,
 )
 
 _PIECES = 8
@@ -49,7 +57,8 @@ def _crisp(control: Tensor, width: Tensor, rows: int, columns: int) -> Tensor:
     return torch.sigmoid((w * w - _squared_distance(control, rows, columns)) / w)
 
 
-def _crisp_nib(kernel: Any) -> None:
+@staged
+def _crisp_nib(kernel: Any) -> Steps:
     import warp as wp
 
     require_warp_kernel(kernel, "control", "width", "y")
@@ -62,7 +71,7 @@ def _crisp_nib(kernel: Any) -> None:
         right, right_gradients = reference_vjp(reference, [control, width], upstream)
         points = wp.array(control.numpy(), dtype=wp.vec2, device="cpu", requires_grad=True)
         widths, y = (warp_array(each, requires_grad=True) for each in (width, torch.zeros_like(upstream)))
-        value, gradients = warp_vjp(kernel, y.shape, [points, widths], y, upstream)
+        value, backward = warp_forward(kernel, y.shape, [points, widths], y)
         w, d2 = width.double()[:, None, None], _squared_distance(control.double(), rows, columns)
         suspects = {
             "Nothing was stored. Assign to `y[s, row, column]`.": 0 * right,
@@ -72,16 +81,23 @@ def _crisp_nib(kernel: Any) -> None:
             ),
             "That is σ(2z): the edge is twice too sharp.": torch.sigmoid(2 * (w * w - d2) / w),
         }
-        expect("y", value, right, suspects=suspects)
-        if not all(gradient.isfinite().all() for gradient in gradients):
-            raise Mistake(
-                "The values are right, but the gradient is not finite.",
-                repair="Far from the stroke, z is very negative: does anything on the way to c overflow? On the "
-                "stroke, `d2` is 0: is its root taken?",
-                label="the gradient is not finite",
-            )
-        for name, got, wanted in zip(("control", "width"), gradients, right_gradients, strict=True):
-            expect(f"the gradient of {name}", got, wanted, "The values are right.")
+        yield Step(VALUES, expect, "y", value, right, suspects=suspects)
+        yield Step(GRADIENT, _expect_nib_gradients, backward, upstream, right_gradients)
+
+
+def _expect_nib_gradients(
+    backward: Callable[[Tensor], list[Tensor]], upstream: Tensor, rights: Sequence[Tensor]
+) -> None:
+    gradients = backward(upstream)
+    if not all(gradient.isfinite().all() for gradient in gradients):
+        raise Mistake(
+            "The values are right, but the gradient is not finite.",
+            repair="Far from the stroke, z is very negative: does anything on the way to c overflow? On the "
+            "stroke, `d2` is 0: is its root taken?",
+            label="the gradient is not finite",
+        )
+    for name, got, right in zip(("control", "width"), gradients, rights, strict=True):
+        expect(f"the gradient of {name}", got, right, "The values are right.")
 
 
 def _painted(coverage: Tensor, colour: Tensor) -> Tensor:
@@ -91,7 +107,8 @@ def _painted(coverage: Tensor, colour: Tensor) -> Tensor:
     return canvas
 
 
-def _opaque_paint(paint: Any) -> None:
+@staged
+def _opaque_paint(paint: Any) -> Steps:
     require_function(paint, "Paint.apply")
     advice = {
         "wrong-value": "The image is the canvas after the last stroke, painted in order from black.",
@@ -107,7 +124,7 @@ def _opaque_paint(paint: Any) -> None:
         coverage = uniform(count, rows, columns, low=0, high=min(1, 4 / count))
         coverage[count // 2, 0, 0], coverage[0, -1, -1] = 1, 0
         colour = uniform(count, 3, low=0, high=1)
-        expect_sound(
+        yield from audit_steps(
             paint, coverage.requires_grad_(), colour.requires_grad_(), reference=_painted, advice=advice
         )
     for count, rows, columns in [(3, 41, 29), (2, 256, 256)]:
@@ -116,13 +133,22 @@ def _opaque_paint(paint: Any) -> None:
         ]
         upstream = uniform(rows, columns, 3)
         _, gradients = reference_vjp(_painted, inputs, upstream)
-        got = torch.autograd.grad(paint(*inputs), inputs, upstream)
-        for name, mine, right in zip(("coverage", "colour"), got, gradients, strict=True):
-            expect(f"the gradient of {name}", mine, right, "Smaller pictures were right.")
+        named = {"the gradient of coverage": inputs[0], "the gradient of colour": inputs[1]}
+        yield Step(
+            GRADIENT,
+            expect_gradients,
+            paint(*inputs),
+            named,
+            upstream,
+            gradients,
+            "Smaller pictures were right.",
+        )
     for count, side in [(28, 40), (2, 256)]:  # as many strokes, and as many pixels, as the lesson paints
         coverage, colour = uniform(count, side, side, low=0, high=0.3), uniform(count, 3, low=0, high=1)
         right = _painted(coverage.double(), colour.double())
-        expect("the image", paint(coverage, colour), right, "Smaller pictures were right.")
+        yield Step(
+            VALUES, expect, "the image", paint(coverage, colour), right, "Smaller pictures were right."
+        )
 
 
 def _beads(
@@ -136,7 +162,12 @@ def _beads(
     return torch.exp(-offsets.square().sum(dim=-1) / radius**2).sum(dim=1)
 
 
-def _bead_brush(module: Any) -> None:
+def _launch_backward(kernel: Any, sizes: dict[str, tuple[int, int, int]], **arguments: Any) -> None:
+    kernel.bwd(**arguments).launchRaw(**sizes)
+
+
+@staged
+def _bead_brush(module: Any) -> Steps:
     require_slang_module(module, "beads")
     for strokes, rows, columns, count in [
         (3, 7, 11, 5),
@@ -161,15 +192,15 @@ def _bead_brush(module: Any) -> None:
             "The beads all have the same width. They should shrink along the stroke.": variant(taper=0),
             "A pixel's centre is half a pixel from its corner.": variant(centre=0),
         }
-        expect(
-            "y", y, right, "Sum over all `count` beads. A pixel's x is its column, and y its row.", suspects
-        )
+        words = "Sum over all `count` beads. A pixel's x is its column, and y its row."
+        yield Step(VALUES, expect, "y", y, right, words, suspects)
 
         pairs = {
             name: (x.clone(), torch.zeros_like(x)) for name, x in [("control", control), ("width", width)]
         }
-        module.brush.bwd(**pairs, count=count, y=(y, upstream)).launchRaw(**tiles)
-        expect("y after .bwd", y, right, "`.bwd` repeats the forward writes. Add up in a local variable.")
+        yield Step(GRADIENT, _launch_backward, module.brush, tiles, **pairs, count=count, y=(y, upstream))
+        words = "`.bwd` repeats the forward writes. Add up in a local variable."
+        yield Step(SOUND, expect, "y after .bwd", y, right, words)
         for (name, (_, got)), wanted, by_pow in zip(pairs.items(), right_gradients, lossy, strict=True):
             suspects = {"`pow` has no slope where its base is negative. Square by multiplying.": by_pow}
             # One thread's share is tiny beside the sum, which is how a gradient that is overwritten looks.
@@ -177,7 +208,9 @@ def _bead_brush(module: Any) -> None:
             advice = (
                 "It is far too small. Every pixel must add into it, so read with `[]` and not `loadOnce`."
             )
-            expect(f"the gradient of {name}", got, wanted, advice if is_tiny else "", suspects)
+            yield Step(
+                GRADIENT, expect, f"the gradient of {name}", got, wanted, advice if is_tiny else "", suspects
+            )
 
 
 EXERCISES = (

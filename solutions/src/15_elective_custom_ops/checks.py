@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
@@ -8,13 +8,20 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from course_lib.verify import (
+    GRADIENT,
+    SOUND,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
     WrongKind,
+    audit_steps,
     expect,
-    expect_sound,
+    expect_gradients,
     launches,
     reference_vjp,
+    staged,
     uniform,
 )
 
@@ -70,7 +77,8 @@ def _check_fake(op: Any, inputs: Sequence[Tensor]) -> None:
         ]:
             if got != right:
                 given = f"inputs of shapes {[tuple(each.shape) for each in inputs]} on device {device!r}"
-                given += ", which stands in for a GPU" * (device == "meta")
+                if device == "meta":
+                    given += ", which stands in for a GPU"
                 raise Mistake(
                     f"For {given}, the fake's {what} is {got}, but the op's would be {right}.",
                     label=f"the fake has the wrong {what}",
@@ -98,16 +106,21 @@ def _check_sizes_stay_symbolic(op: Any, inputs: Sequence[Tensor]) -> None:
         )
 
 
-def _fake_table(table: Any) -> None:
+@staged
+def _fake_table(table: Any) -> Steps:
     _require_op(table, "table")
     for n, m in [(7, 3), (1, 5), (4, 4), (1031, 2)]:
         a, b = uniform(n), uniform(2 * m)[::2]
-        expect("y", table(a, b), (a.double()[:, None] - b) ** 2, "Leave the op itself as it was.")
-        _check_fake(table, [a, b])
+        yield Step(
+            VALUES, expect, "y", table(a, b), (a.double()[:, None] - b) ** 2, "Leave the op itself as it was."
+        )
+        yield Step(SOUND, _check_fake, table, [a, b])
 
 
-def _batched(op: Any, in_dims: tuple[int | None, ...], inputs: Sequence[Tensor], advice: str) -> Tensor:
-    """`vmap` of the op, which must make a single launch."""
+def _vmap_steps(
+    op: Any, in_dims: tuple[int | None, ...], inputs: Sequence[Tensor], advice: str
+) -> Generator[Step, None, Tensor]:
+    """Returns `vmap` of the op, which must make a single launch."""
     case = f"With `in_dims={in_dims}` and shapes {[tuple(each.shape) for each in inputs]}"
     before = len(launches())
     try:
@@ -116,13 +129,17 @@ def _batched(op: Any, in_dims: tuple[int | None, ...], inputs: Sequence[Tensor],
         raise Mistake(
             f"{case}, `vmap` raised {type(error).__name__}: {error}", repair=advice, label="`vmap` raised"
         ) from None
-    if (count := len(launches()) - before) > 1:
+    yield Step(SOUND, _expect_one_launch, case, len(launches()) - before)
+    return result
+
+
+def _expect_one_launch(case: str, count: int) -> None:
+    if count > 1:
         raise Mistake(
             f"{case}, `vmap` made {count} launches.",
             repair="Register a rule that calls the op once.",
             label="`vmap` made several launches",
         )
-    return result
 
 
 def _rosenbrock(x: Tensor) -> Tensor:
@@ -133,7 +150,8 @@ def _ripple(a: Tensor, b: Tensor) -> Tensor:
     return a * torch.sin(b)
 
 
-def _batching_rule(ripple: Any) -> None:
+@staged
+def _batching_rule(ripple: Any) -> Steps:
     _require_op(ripple, "ripple")
     apart = "Bring both batch axes to one place, and return that place with the result."
     order = "Moving the batch axis must leave the other axes in their order."
@@ -152,48 +170,55 @@ def _batching_rule(ripple: Any) -> None:
     for in_dims, shape, size, advice in cases:
         inputs = [uniform(*shape) if d is None else uniform(*shape[:d], size, *shape[d:]) for d in in_dims]
         right = torch.vmap(_ripple, in_dims)(*(each.double() for each in inputs))
-        expect("y", _batched(ripple, in_dims, inputs, advice), right, f"`in_dims` was {in_dims}. {advice}")
+        y = yield from _vmap_steps(ripple, in_dims, inputs, advice)
+        yield Step(VALUES, expect, "y", y, right, f"`in_dims` was {in_dims}. {advice}")
 
 
 def _chirp_vjp(x: Tensor, y_grad: Tensor) -> Tensor:
     return torch.autograd.grad(torch.sin(x * x), x, y_grad, create_graph=True)[0]
 
 
-def _twice_differentiable(chirp: Any) -> None:
+@staged
+def _twice_differentiable(chirp: Any) -> Steps:
     _require_op(chirp, "chirp")
     for shape in [(7,), (1,), (3, 411)]:
         x, y_grad, seed = uniform(*shape).requires_grad_(), uniform(*shape).requires_grad_(), uniform(*shape)
         x.detach().view(-1)[1:2] = 0  # where the slope vanishes, and the curvature does not
         first, seconds = reference_vjp(_chirp_vjp, [x, y_grad], seed)
         y = chirp(x)
-        expect("y", y, torch.sin(x.detach().double() ** 2), "Leave `chirp` itself as it was.")
+        yield Step(
+            VALUES, expect, "y", y, torch.sin(x.detach().double() ** 2), "Leave `chirp` itself as it was."
+        )
+        # The learner writes `chirp_backward`. Its values are the first derivative, and its gradient the second.
         (x_grad,) = torch.autograd.grad(y, x, y_grad, create_graph=True)
         unseeded = {"That is the slope alone. A VJP multiplies it by `y_grad`.": first / y_grad.detach()}
-        expect("x_grad", x_grad, first, "That is the first derivative.", unseeded)
-        try:
-            got = torch.autograd.grad(x_grad, [x, y_grad], seed, materialize_grads=True)
-        except RuntimeError as error:
-            if "number of gradients" in str(error):
-                raise Mistake(
-                    "`chirp_backward` has two inputs, so its formula returns two gradients."
-                ) from None
-            if "no autograd formula" not in str(error):
-                raise
-            raise Mistake(
-                "The first derivative is right.",
-                "`chirp_backward` has no formula.",
-                "Now register a formula for it.",
-            ) from None
-        for index, name in enumerate(["x", "y_grad"]):
-            suspects = {
-                f"`{name}` is an input of `chirp_backward`, and needs a gradient too.": 0 * seconds[index],
-                "The two gradients are swapped. Return them in the order of the inputs.": seconds[1 - index],
-                "The formula ignores the seed that it is handed.": seconds[index] / seed,
-            }
-            advice = (
-                "The first derivative is right. The formula is the adjoint of the kernel that computes it."
-            )
-            expect(f"{name}.grad", got[index], seconds[index], advice, suspects)
+        yield Step(VALUES, expect, "x_grad", x_grad, first, "That is the first derivative.", unseeded)
+        yield Step(GRADIENT, _expect_second_derivatives, x_grad, [x, y_grad], seed, seconds)
+
+
+def _expect_second_derivatives(
+    x_grad: Tensor, inputs: Sequence[Tensor], seed: Tensor, seconds: Sequence[Tensor]
+) -> None:
+    try:
+        got = torch.autograd.grad(x_grad, inputs, seed, materialize_grads=True)
+    except RuntimeError as error:
+        if "number of gradients" in str(error):
+            raise Mistake("`chirp_backward` has two inputs, so its formula returns two gradients.") from None
+        if "no autograd formula" not in str(error):
+            raise
+        raise Mistake(
+            "The first derivative is right.",
+            "`chirp_backward` has no formula.",
+            "Now register a formula for it.",
+        ) from None
+    for index, name in enumerate(["x", "y_grad"]):
+        suspects = {
+            f"`{name}` is an input of `chirp_backward`, and needs a gradient too.": 0 * seconds[index],
+            "The two gradients are swapped. Return them in the order of the inputs.": seconds[1 - index],
+            "The formula ignores the seed that it is handed.": seconds[index] / seed,
+        }
+        advice = "The first derivative is right. The formula is the adjoint of the kernel that computes it."
+        expect(f"{name}.grad", got[index], seconds[index], advice, suspects)
 
 
 class _OpWatcher(TorchDispatchMode):
@@ -239,36 +264,43 @@ def _compiled(op: Any) -> Callable[[Tensor], Tensor]:
     return lambda x: compiled(op, x)
 
 
-def _expect_both_passes(y: Tensor, x: Tensor, reference: Callable[..., Tensor], advice: str) -> None:
+def _both_passes_steps(y: Tensor, x: Tensor, reference: Callable[..., Tensor], advice: str) -> Steps:
     upstream = uniform(*reference(x).shape)
-    right, (right_grad,) = reference_vjp(reference, [x], upstream)
-    expect("y", y, right, advice)
-    if not y.requires_grad:
-        raise Mistake("The result has no gradient.", repair=advice)
-    expect("x_grad", torch.autograd.grad(y, x, upstream)[0], right_grad, advice)
+    right, right_gradients = reference_vjp(reference, [x], upstream)
+    yield Step(VALUES, expect, "y", y, right, advice)
+    yield Step(GRADIENT, expect_gradients, y, {"x_grad": x}, upstream, right_gradients, advice)
 
 
-def _rosenbrock_op(rosenbrock: Any) -> None:
+def _check_compiled(op: Any, x: Tensor) -> None:
+    upstream, advice = uniform(len(x)), "That was under `torch.compile`."
+    right, right_gradients = reference_vjp(_rosenbrock, [x], upstream)
+    with _tracing():
+        torch.library.opcheck(op, (x,))
+        y = _compiled(op)(x)
+        expect("y", y, right, advice)
+        expect_gradients(y, {"x_grad": x}, upstream, right_gradients, advice)
+
+
+@staged
+def _rosenbrock_op(rosenbrock: Any) -> Steps:
     _require_op(rosenbrock, "rosenbrock")
     for n in (7, 1, 130):
-        expect_sound(rosenbrock, uniform(n, 2).requires_grad_(), reference=_rosenbrock, advice=_OP_ADVICE)
+        yield from audit_steps(
+            rosenbrock, uniform(n, 2).requires_grad_(), reference=_rosenbrock, advice=_OP_ADVICE
+        )
 
-    _expect_both_passes(
-        rosenbrock(x := uniform(70_001, 2).requires_grad_()), x, _rosenbrock, "Smaller inputs were right."
-    )
+    x = uniform(70_001, 2).requires_grad_()
+    yield from _both_passes_steps(rosenbrock(x), x, _rosenbrock, "Smaller inputs were right.")
 
     x = uniform(2, 5).T.requires_grad_()
-    _check_both_ops(rosenbrock, x)
-    with _tracing():
-        torch.library.opcheck(rosenbrock, (x,))
-        _expect_both_passes(_compiled(rosenbrock)(x), x, _rosenbrock, "That was under `torch.compile`.")
+    yield Step(SOUND, _check_both_ops, rosenbrock, x)
+    yield Step(SOUND, _check_compiled, rosenbrock, x)
 
     advice = "That was under `vmap`. Bring the batch axis to the front, then hand the op one list of points."
     for axis, shape in enumerate([(3, 5, 2), (4, 4, 2), (5, 2, 3)]):
         x = uniform(*shape).requires_grad_()
-        _expect_both_passes(
-            _batched(rosenbrock, (axis,), [x], advice), x, torch.vmap(_rosenbrock, axis), advice
-        )
+        y = yield from _vmap_steps(rosenbrock, (axis,), [x], advice)
+        yield from _both_passes_steps(y, x, torch.vmap(_rosenbrock, axis), advice)
 
 
 EXERCISES = (

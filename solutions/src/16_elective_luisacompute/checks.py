@@ -4,16 +4,22 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    VALUES,
     Exercise,
+    Step,
+    Steps,
     expect,
     reference_vjp,
+    staged,
     uniform,
 )
 
 from .runner import run_kernel
 
 
-def _luisa_backward(kernel: Any) -> None:
+@staged
+def _luisa_backward(kernel: Any) -> Steps:
     for n in (300, 7, 1, 2051):
         x, y_grad = uniform(n), uniform(n)
         x[1:2] = 0
@@ -29,7 +35,7 @@ def _luisa_backward(kernel: Any) -> None:
             "The sine is being treated as a constant. A fresh read is not the marked `x`.": envelope * y_grad,
         }
         advice = "It should be the slope of exp(-x * x) * sin(3 * x), times `y_grads` at the same index."
-        expect("x_grads", got, (envelope + wave) * y_grad, advice, suspects)
+        yield Step(GRADIENT, expect, "x_grads", got, (envelope + wave) * y_grad, advice, suspects)
 
 
 def _newton(m: Tensor, e: Tensor, steps: int, slope: str = "fresh") -> Tensor:
@@ -41,7 +47,8 @@ def _newton(m: Tensor, e: Tensor, steps: int, slope: str = "fresh") -> Tensor:
     return x
 
 
-def _luisa_newton(kernel: Any) -> None:
+@staged
+def _luisa_newton(kernel: Any) -> Steps:
     # Few steps, since after many a wrong slope reaches the same root.
     for run, (n, steps) in enumerate([(300, 2), (70, 1), (7, 6), (2051, 3), (1, 0)]):
         m, e = uniform(n, low=-3, high=3), uniform(n, low=0.3, high=0.8)
@@ -66,7 +73,7 @@ def _luisa_newton(kernel: Any) -> None:
                 advice = (
                     "An earlier run was right. At the root itself r is 0: does something then divide by zero?"
                 )
-        expect("xs", got, _newton(m, e, steps), advice, suspects)
+        yield Step(VALUES, expect, "xs", got, _newton(m, e, steps), advice, suspects)
 
 
 EXERCISES = (

@@ -8,18 +8,25 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from course_lib.verify import (
+    GRADIENT,
+    SOUND,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
+    audit_steps,
     expect,
-    expect_sound,
     reference_vjp,
     require_function,
     require_warp_kernel,
+    staged,
     uniform,
     unpack,
     warp_array,
+    warp_forward,
     warp_options,
-    warp_vjp,
+    warp_tensor,
 )
 
 Formula = Callable[..., float]
@@ -54,7 +61,8 @@ def _expect_formula(
         raise Mistake(seen, cause, "" if cause else advice, label=cause or f"{name} is wrong")
 
 
-def _least_seconds(answer: Any) -> None:
+@staged
+def _least_seconds(answer: Any) -> Steps:
     require_function(answer, "least_seconds")
     jobs = [(7e6, 72e6, 100e9, 20e9), (2e9, 12e6, 100e9, 20e9), (8e9, 1e9, 19.5e12, 1555e9), (0, 8, 3, 2)]
     words = "{:g} flops and {:g} bytes, with a peak of {:g} and a bandwidth of {:g},"
@@ -65,17 +73,21 @@ def _least_seconds(answer: Any) -> None:
         "That is the time for the bytes alone.": lambda f, b, p, w: b / w,
         "The peak and the bandwidth have changed places.": lambda f, b, p, w: max(f / w, b / p),
     }
-    _expect_formula(
+    advice = "An amount divided by its rate is a time in seconds. There are two such times."
+    yield Step(
+        VALUES,
+        _expect_formula,
         "The time",
         answer,
         lambda f, b, p, w: max(f / p, b / w),
         {words.format(*job): job for job in jobs},
         suspects,
-        "An amount divided by its rate is a time in seconds. There are two such times.",
+        advice,
     )
 
 
-def _linear_cost(answer: Any) -> None:
+@staged
+def _linear_cost(answer: Any) -> Steps:
     require_function(answer, "linear_cost")
     shapes = [(3, 5, 7), (1, 1, 1), (1, 4096, 4096), (256, 4096, 4096), (1000, 33, 2)]
     cases = {f"({batch}, {n_in}) by ({n_in}, {n_out})": (batch, n_in, n_out) for batch, n_in, n_out in shapes}
@@ -93,7 +105,9 @@ def _linear_cost(answer: Any) -> None:
         "That is the count for one row of the batch.": lambda b, i, o: 2 * i * o,
     }
     advice = "How many results are there, and how many terms in each?"
-    _expect_formula("`flops`", part(0), lambda b, i, o: 2 * b * i * o, cases, flops, advice)
+    yield Step(
+        VALUES, _expect_formula, "`flops`", part(0), lambda b, i, o: 2 * b * i * o, cases, flops, advice
+    )
     moved: dict[str, Formula] = {
         "That counts numbers, and a float32 takes 4 bytes.": lambda b, i, o: b * i + i * o + b * o,
         "Writing the result has been left out.": lambda b, i, o: 4 * (b * i + i * o),
@@ -104,8 +118,15 @@ def _linear_cost(answer: Any) -> None:
         ),
     }
     advice = "Three tensors cross between the chip and memory, once each."
-    _expect_formula(
-        "`bytes_moved`", part(1), lambda b, i, o: 4 * (b * i + i * o + b * o), cases, moved, advice
+    yield Step(
+        VALUES,
+        _expect_formula,
+        "`bytes_moved`",
+        part(1),
+        lambda b, i, o: 4 * (b * i + i * o + b * o),
+        cases,
+        moved,
+        advice,
     )
 
 
@@ -123,9 +144,8 @@ class _LateQueue:
         """At each reading of the clock: the calls made so far, and the products still queued."""
 
     def step(self) -> None:
-        self._queued += [torch.eye(4)] * (
-            self._products_per_call + self._FIRST_CALL_EXTRA * (not self._calls)
-        )
+        extra = self._FIRST_CALL_EXTRA if self._calls == 0 else 0
+        self._queued += [torch.eye(4)] * (self._products_per_call + extra)
         self._calls += 1
 
     def wait(self) -> None:
@@ -138,35 +158,36 @@ class _LateQueue:
         return float(len(self._done))
 
 
-def _honest_stopwatch(answer: Any) -> None:
+@staged
+def _honest_stopwatch(answer: Any) -> Steps:
     require_function(answer, "stopwatch")
     for calls, products in [(5, 3), (1, 7), (40, 2)]:
-        queue = _LateQueue(products)
-        got = _number("The time", answer(queue.step, queue.wait, calls=calls, clock=queue.clock))
-        if len(queue.readings) < 2:
-            raise Mistake(
-                "`clock` was read fewer than twice.", repair="Read the time only through `clock()`."
-            )
-        (calls_before, queued_before), (calls_after, queued_after) = queue.readings[0], queue.readings[-1]
-        if math.isclose(got, products):
-            if calls_after - calls_before < calls:
-                seen = f"With `calls={calls}`, the calls timed numbered {calls_after - calls_before}."
-                raise Mistake(seen, "Too few calls are timed.")
-            continue
-        faults = {
-            "Work was still queued when the clock was last read.": queued_after > 0,
-            "Work was already queued when the clock was first read.": queued_before > 0,
-            "The first call, which is slow, came after the clock had started.": calls_before == 0,
-        }
-        cause = " ".join(fault for fault, is_seen in faults.items() if is_seen)
-        raise Mistake(
-            f"A warm call takes {products} ticks of the check's clock. With `calls={calls}`, you measured {got:g}.",
-            cause,
-            ""
-            if cause
-            else "The queue was empty at both ends. Divide by the number of calls that were timed.",
-            label=cause or "a wrong average",
-        )
+        yield Step(VALUES, _expect_honest_time, answer, calls, products)
+
+
+def _expect_honest_time(stopwatch: Any, calls: int, products: int) -> None:
+    queue = _LateQueue(products)
+    got = _number("The time", stopwatch(queue.step, queue.wait, calls=calls, clock=queue.clock))
+    if len(queue.readings) < 2:
+        raise Mistake("`clock` was read fewer than twice.", repair="Read the time only through `clock()`.")
+    (calls_before, queued_before), (calls_after, queued_after) = queue.readings[0], queue.readings[-1]
+    if math.isclose(got, products):
+        if calls_after - calls_before < calls:
+            seen = f"With `calls={calls}`, the calls timed numbered {calls_after - calls_before}."
+            raise Mistake(seen, "Too few calls are timed.")
+        return
+    faults = {
+        "Work was still queued when the clock was last read.": queued_after > 0,
+        "Work was already queued when the clock was first read.": queued_before > 0,
+        "The first call, which is slow, came after the clock had started.": calls_before == 0,
+    }
+    cause = " ".join(fault for fault, is_seen in faults.items() if is_seen)
+    raise Mistake(
+        f"A warm call takes {products} ticks of the check's clock. With `calls={calls}`, you measured {got:g}.",
+        cause,
+        "" if cause else "The queue was empty at both ends. Divide by the number of calls that were timed.",
+        label=cause or "a wrong average",
+    )
 
 
 def _uncut_energy(r: Tensor, sigma: Tensor) -> Tensor:
@@ -177,10 +198,15 @@ def _energy(r: Tensor, sigma: Tensor) -> Tensor:
     return torch.where(r < 2.5, _uncut_energy(r, sigma), 0)
 
 
-def _fused_energy(kernel: Any) -> None:
-    require_warp_kernel(kernel, "r", "sigma", "y")
+def _expect_adjoint(kernel: Any) -> None:
     if not warp_options(kernel)["enable_backward"]:
         raise Mistake("The kernel has no adjoint.", repair="Take out `enable_backward=False`.")
+
+
+@staged
+def _fused_energy(kernel: Any) -> Steps:
+    require_warp_kernel(kernel, "r", "sigma", "y")
+    yield Step(GRADIENT, _expect_adjoint, kernel)
     rubbish = 7.0
     # Near pairs have such large energies that they would hide a fault at the cutoff, so they come separately.
     distances = [uniform(n, low=1.3, high=4) for n in (31, 1, 70_001)]
@@ -189,7 +215,7 @@ def _fused_energy(kernel: Any) -> None:
         right, right_gradients = reference_vjp(_energy, [r, sigma], y_grad)
         inputs = [warp_array(each, requires_grad=True) for each in (r, sigma)]
         output = warp_array(torch.full_like(r, rubbish), requires_grad=True)
-        y, gradients = warp_vjp(kernel, len(r), inputs, output, y_grad)
+        y, backward = warp_forward(kernel, len(r), inputs, output)
         uncut = _uncut_energy(r.double(), sigma.double())
         suspects = {
             "Nothing is cut off.": uncut,
@@ -199,13 +225,16 @@ def _fused_energy(kernel: Any) -> None:
             "The cutoff is on `r` itself, whatever `sigma` is.": uncut.where(r < 2.5 * sigma, 0),
             "The sign is reversed.": -right,
         }
-        expect("y", y, right, "Compare each power with the formula, where s is sigma over r.", suspects)
+        words = "Compare each power with the formula, where s is sigma over r."
+        yield Step(VALUES, expect, "y", y, right, words, suspects)
         advice = "The values are right. Warp's adjoint can go wrong where a loop changes a variable."
-        for name, got, wanted in zip(("r_grad", "sigma_grad"), gradients, right_gradients, strict=True):
-            expect(name, got, wanted, advice)
+        yield Step(GRADIENT, backward, y_grad)
+        for name, array, wanted in zip(("r_grad", "sigma_grad"), inputs, right_gradients, strict=True):
+            yield Step(GRADIENT, expect, name, warp_tensor(array.grad, name), wanted, advice)
 
 
-def _count_sectors(answer: Any) -> None:
+@staged
+def _count_sectors(answer: Any) -> Steps:
     require_function(answer, "sectors")
     floats = torch.zeros(4096)
     views = {
@@ -243,7 +272,9 @@ def _count_sectors(answer: Any) -> None:
     }
     cases = {name: [view] for name, view in views.items()}
     advice = "Find each thread's byte, and then that byte's sector."
-    _expect_formula("The count", answer, lambda v: count(addresses(v)), cases, suspects, advice)
+    yield Step(
+        VALUES, _expect_formula, "The count", answer, lambda v: count(addresses(v)), cases, suspects, advice
+    )
 
 
 def _closeness(x: Tensor, centres: Tensor) -> Tensor:
@@ -283,41 +314,53 @@ def _expect_no_table(closeness: Any) -> None:
         )
 
 
-def _expect_closeness(closeness: Any, x: Tensor, centres: Tensor, advice: str) -> None:
+def _closeness_steps(closeness: Any, x: Tensor, centres: Tensor, advice: str) -> Steps:
     y_grad = uniform(len(x))
     right, (right_x, right_centres) = reference_vjp(_closeness, [x, centres], y_grad)
     _, unweighted = reference_vjp(_closeness, [x, centres], torch.ones_like(y_grad))
     _, undivided = reference_vjp(lambda x, c: _closeness(x, c).exp(), [x, centres], y_grad)
     inputs = [each.clone().requires_grad_() for each in (x, centres)]
-    expect(
-        "y", y := closeness(*inputs), right, "`closeness_kernel` takes `x`, `centres` and `y`, in that order."
+    y = closeness(*inputs)
+
+    def expect_backward() -> None:
+        gradients = torch.autograd.grad(y, inputs, y_grad, allow_unused=True)
+        for place, (name, wanted) in enumerate([("x_grad", right_x), ("centres_grad", right_centres)]):
+            suspects = {
+                "The sign is reversed.": -wanted,
+                "The factor of 2 has been left out.": wanted / 2,
+                "The upstream gradient has been left out.": unweighted[place],
+                "The terms have not been turned into shares: `y` is missing from the exponent.": undivided[
+                    place
+                ],
+            }
+            expect(name, gradients[place], wanted, advice, suspects)
+
+    yield Step(
+        VALUES, expect, "y", y, right, "`closeness_kernel` takes `x`, `centres` and `y`, in that order."
     )
-    gradients = torch.autograd.grad(y, inputs, y_grad, allow_unused=True)
-    for place, (name, wanted) in enumerate([("x_grad", right_x), ("centres_grad", right_centres)]):
-        suspects = {
-            "The sign is reversed.": -wanted,
-            "The factor of 2 has been left out.": wanted / 2,
-            "The upstream gradient has been left out.": unweighted[place],
-            "The terms have not been turned into shares: `y` is missing from the exponent.": undivided[place],
-        }
-        expect(name, gradients[place], wanted, advice, suspects)
+    yield Step(GRADIENT, expect_backward)
 
 
-def _keep_no_table(closeness: Any) -> None:
+@staged
+def _keep_no_table(closeness: Any) -> Steps:
     require_function(closeness, "Closeness.apply")
     advice = (
         "Each gradient is a sum over pairs. Whatever is added into must start at zero, and during a check "
         "`empty` tensors are full of NaN."
     )
     for n, m in [(7, 5), (1, 1), (3, 130)]:
-        _expect_closeness(closeness, uniform(n), uniform(m), advice)
-    _expect_no_table(closeness)
-    _expect_closeness(closeness, uniform(2003), uniform(1009), "Smaller inputs were right.")
+        yield from _closeness_steps(closeness, uniform(n), uniform(m), advice)
+    yield Step(SOUND, _expect_no_table, closeness)
+    yield from _closeness_steps(closeness, uniform(2003), uniform(1009), "Smaller inputs were right.")
     far = (
         "Nearer points were right. Here exp(-d * d) is 0 in float32, so subtract `y` inside the exponential."
     )
-    _expect_closeness(closeness, torch.tensor([-13.0, 0.5, 12.5]), torch.tensor([0.5, 0.55, -1.0]), far)
-    expect_sound(closeness, uniform(7).requires_grad_(), uniform(5).requires_grad_(), reference=_closeness)
+    yield from _closeness_steps(
+        closeness, torch.tensor([-13.0, 0.5, 12.5]), torch.tensor([0.5, 0.55, -1.0]), far
+    )
+    yield from audit_steps(
+        closeness, uniform(7).requires_grad_(), uniform(5).requires_grad_(), reference=_closeness
+    )
 
 
 EXERCISES = (

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -6,8 +6,13 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    SOUND,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
     WarpProgram,
     WrongKind,
     expect,
@@ -16,6 +21,7 @@ from course_lib.verify import (
     require_function,
     require_slang_module,
     require_warp_kernel,
+    staged,
     uniform,
     warp_array,
 )
@@ -32,15 +38,21 @@ def _blocks(count: int, size: int) -> dict[str, tuple[int, int, int]]:
     return {"blockSize": (size, 1, 1), "gridSize": (count, 1, 1)}
 
 
-def _by_rows(kernel: Any, size: int, output: str, before: Tensor, **inputs: Tensor) -> Tensor:
-    """What a block for each row leaves in the argument `output`, which starts as `before`."""
+def _by_rows_steps(
+    kernel: Any, size: int, output: str, before: Tensor, **inputs: Tensor
+) -> Generator[Step, None, Tensor]:
+    """Returns what a block for each row leaves in the argument `output`, which starts as `before`."""
     given, result = {name: tensor.clone() for name, tensor in inputs.items()}, before.clone()
     with expect_no_race(_BARRIERS):
         kernel(**given, **{output: result}).launchRaw(**_blocks(len(before), size))
+    yield Step(SOUND, _expect_unchanged, given, inputs)
+    return result
+
+
+def _expect_unchanged(given: dict[str, Tensor], inputs: dict[str, Tensor]) -> None:
     for name, tensor in inputs.items():
         if not torch.equal(given[name], tensor):
             raise Mistake(f"The kernel changed its input `{name}`. Work on a local variable.")
-    return result
 
 
 def _circumstance(width: int, size: int) -> str:
@@ -55,11 +67,12 @@ def _own_share(x: Tensor, size: int, reduce: Callable[..., Tensor]) -> Tensor:
     return result
 
 
-def _left_neighbour(module: Any) -> None:
+@staged
+def _left_neighbour(module: Any) -> Steps:
     require_slang_module(module, "neighbours")
     for size in (8, 7, 1, 1024):
         x = uniform(3, size).double()
-        y = _by_rows(module.difference, size, "y", uniform(3, size), x=x.float())
+        y = yield from _by_rows_steps(module.difference, size, "y", uniform(3, size), x=x.float())
         left = x.roll(1, 1)
         suspects = {
             "Each thread got its own value back.": 0 * x,
@@ -69,23 +82,25 @@ def _left_neighbour(module: Any) -> None:
             "In thread 0, `t - 1` is a `uint`, so it wraps to 2^32 - 1. Add `size` before you subtract.": x
             - torch.cat([x[:, [(2**32 - 1) % size]], left[:, 1:]], 1),
         }
-        expect("y", y, x - left, _circumstance(size, size), suspects)
+        yield Step(VALUES, expect, "y", y, x - left, _circumstance(size, size), suspects)
 
 
-def _block_max(module: Any) -> None:
+@staged
+def _block_max(module: Any) -> Steps:
     require_slang_module(module, "maxima")
     # Each row rises, so a fault in the tree gives one result whether `mine` starts from x[row, 0] or lower.
-    _try_shift(module, uniform(3, 8, low=0.5, high=3.0).sort().values, 8)
+    yield from _shift_steps(module, uniform(3, 8, low=0.5, high=3.0).sort().values, 8)
     for low, high in [(0.5, 3.0), (-3.0, -0.5), (-3e30, -1e30)]:
         for width, size in _ROWS:
             # The largest element is put in each row's last place, first place and middle.
             x = uniform(3, width, low=low, high=(low + high) / 2)
             x[[0, 1, 2], [-1, 0, width // 2]] = high
-            _try_shift(module, x, size)
+            yield from _shift_steps(module, x, size)
 
 
-def _try_shift(module: Any, x: Tensor, size: int) -> None:
-    y, x = _by_rows(module.shift, size, "y", uniform(*x.shape), x=x), x.double()
+def _shift_steps(module: Any, x: Tensor, size: int) -> Steps:
+    y = yield from _by_rows_steps(module.shift, size, "y", uniform(*x.shape), x=x)
+    x = x.double()
     own, top = _own_share(x, size, torch.amax), x.amax(1, keepdim=True)
     summed = own[:, :size].sum(1, keepdim=True)
     suspects = {
@@ -94,15 +109,16 @@ def _try_shift(module: Any, x: Tensor, size: int) -> None:
         "In a row of negative numbers, a starting value of 0 wins.": x - top.clamp(min=0),
     }
     advice = f"{_circumstance(x.shape[1], size)} The elements lay between {x.min():.2g} and {x.max():.2g}."
-    expect("y", y, x - top, advice, suspects)
+    yield Step(VALUES, expect, "y", y, x - top, advice, suspects)
 
 
-def _missing_barrier(module: Any) -> None:
+@staged
+def _missing_barrier(module: Any) -> Steps:
     require_slang_module(module, "spread")
     for width, size in _ROWS:
         x = 1 + uniform(3, width)
-        y = _by_rows(module.variance, size, "y", uniform(3), x=x)
-        expect("y", y, x.double().var(1, correction=0), _circumstance(width, size))
+        y = yield from _by_rows_steps(module.variance, size, "y", uniform(3), x=x)
+        yield Step(VALUES, expect, "y", y, x.double().var(1, correction=0), _circumstance(width, size))
 
 
 def _layer_norm(x: Tensor, total: Callable[[Tensor], Tensor] = lambda v: v.sum(1, keepdim=True)) -> Tensor:
@@ -126,7 +142,13 @@ def _with_sum_adjoint(x: Tensor, y_grad: Tensor, adjoint: Callable[[Tensor], Ten
     return reference_vjp(lambda x: _layer_norm(x, total), [x], y_grad)[1][0]
 
 
-def _tree_adjoint(module: Any) -> None:
+def _launch_backward(kernel: Any, sizes: dict[str, tuple[int, int, int]], **arguments: Any) -> None:
+    with expect_no_race(_BARRIERS):
+        kernel.bwd(**arguments).launchRaw(**sizes)
+
+
+@staged
+def _tree_adjoint(module: Any) -> Steps:
     require_slang_module(module, "norms")
     faulty: dict[str, Callable[[Tensor], Tensor]] = {
         "No gradient passes through the sums.": torch.zeros_like,
@@ -144,20 +166,23 @@ def _tree_adjoint(module: Any) -> None:
     for width, size in [(8, 8), (5, 32), (1, 1), (1000, 1024)]:
         x, y_grad = _rows_to_normalise(width), uniform(4, width)
         right, (right_grad,) = reference_vjp(_layer_norm, [x], y_grad)
-        y = _by_rows(module.layer_norm, size, "y", uniform(4, width), x=x)
-        expect("y", y, right, _circumstance(width, size))
+        y = yield from _by_rows_steps(module.layer_norm, size, "y", uniform(4, width), x=x)
+        yield Step(VALUES, expect, "y", y, right, _circumstance(width, size))
         x_grad = torch.zeros_like(x)
-        with expect_no_race(_BARRIERS):
-            module.layer_norm.bwd(x=(x, x_grad), y=(y, y_grad.clone())).launchRaw(**_blocks(len(x), size))
+        pairs = {"x": (x, x_grad), "y": (y, y_grad.clone())}
+        yield Step(GRADIENT, _launch_backward, module.layer_norm, _blocks(len(x), size), **pairs)
         suspects = {cause: _with_sum_adjoint(x, y_grad, adjoint) for cause, adjoint in faulty.items()}
-        expect("the gradient of x", x_grad, right_grad, _circumstance(width, size), suspects)
+        yield Step(
+            GRADIENT, expect, "the gradient of x", x_grad, right_grad, _circumstance(width, size), suspects
+        )
 
 
 def _polynomial(x: Tensor, c: Tensor) -> Tensor:
     return torch.stack([c[k] * x**k for k in range(len(c))]).sum(0)
 
 
-def _one_atomic_a_block(module: Any) -> None:
+@staged
+def _one_atomic_a_block(module: Any) -> Steps:
     require_slang_module(module, "weights")
     advice = "Spare threads must stay for the barriers, and only an atomic addition can join blocks."
     for n, size, terms in [(96, 32, 3), (70, 16, 5), (1, 8, 1), (2100, 1024, 4)]:
@@ -174,22 +199,29 @@ def _one_atomic_a_block(module: Any) -> None:
         circumstance = (
             f"That was with {n} elements, in blocks of {size}, and a `c_grad` that did not start at 0."
         )
-        expect("c_grad", c_grad, before + right, circumstance, suspects)
-        if seen.atomics > count * terms:
-            raise Mistake(
-                f"The gradient is right, but took {seen.atomics} atomic additions. "
-                f"With {count} blocks and {terms} coefficients, {count * terms} are enough.",
-                "There is more than one atomic addition for each block and coefficient.",
-            )
+        yield Step(GRADIENT, expect, "c_grad", c_grad, before + right, circumstance, suspects)
+        yield Step(SOUND, _expect_few_atomics, seen.atomics, count, terms)
 
 
-def _softmax_backward(module: Any) -> None:
+def _expect_few_atomics(atomics: int, blocks: int, terms: int) -> None:
+    if atomics > blocks * terms:
+        raise Mistake(
+            f"The gradient is right, but took {atomics} atomic additions. "
+            f"With {blocks} blocks and {terms} coefficients, {blocks * terms} are enough.",
+            "There is more than one atomic addition for each block and coefficient.",
+        )
+
+
+@staged
+def _softmax_backward(module: Any) -> Steps:
     require_slang_module(module, "softmax_adjoint")
     for width, size in _ROWS:
         x, y_grad, before = uniform(3, width), 0.5 + uniform(3, width), uniform(3, width)
         x[1, 0], x[2] = -torch.inf, 3 * x[2]  # a masked element, and a row with a few large outputs
         y, (right,) = reference_vjp(lambda x: x.softmax(1), [x], y_grad)
-        x_grad = _by_rows(module.softmax_backward, size, "x_grad", before, y=y.float(), y_grad=y_grad)
+        x_grad = yield from _by_rows_steps(
+            module.softmax_backward, size, "x_grad", before, y=y.float(), y_grad=y_grad
+        )
         products = y * y_grad
         first_trip = products - y * products[:, :size].sum(1, keepdim=True)
         suspects = {
@@ -204,7 +236,7 @@ def _softmax_backward(module: Any) -> None:
                 [first_trip[:, :size], before[:, size:]], 1
             ),
         }
-        expect("x_grad", x_grad, right, _circumstance(width, size), suspects)
+        yield Step(GRADIENT, expect, "x_grad", x_grad, right, _circumstance(width, size), suspects)
 
 
 @contextmanager
@@ -218,7 +250,7 @@ def _cpu_blocks(enabled: bool) -> Iterator[None]:
         wp.config.enable_cpu_blocks = before
 
 
-def _try_tiles(kernel: Any, width: int, threads: int) -> None:
+def _tiles_steps(kernel: Any, width: int, threads: int) -> Steps:
     import warp as wp
 
     def program(*inputs: Any) -> Any:
@@ -229,15 +261,13 @@ def _try_tiles(kernel: Any, width: int, threads: int) -> None:
     x, weight, bias = _rows_to_normalise(width), uniform(width), uniform(width)
     with _cpu_blocks(threads > 1):
         run = WarpProgram(program, lambda x, w, b: _layer_norm(x) * w + b, x=x, weight=weight, bias=bias)
-        try:
-            run.backward(_circumstance(width, threads))
-        except Mistake as mistake:
-            if mistake.compared:
-                name, got, right = mistake.compared
-                expect(name, got, right, mistake.repair, _faulty_layer_norms(x.double(), weight, bias))
-            raise
+        yield from run.backward_steps(
+            _circumstance(width, threads), _faulty_layer_norms(x.double(), weight, bias)
+        )
     for name in ("x", "weight", "bias"):
-        run.expect_gradient(name, f"The values are right. {_circumstance(width, threads)}")
+        yield Step(
+            GRADIENT, run.expect_gradient, name, f"The values are right. {_circumstance(width, threads)}"
+        )
 
 
 def _faulty_layer_norms(x: Tensor, weight: Tensor, bias: Tensor) -> dict[str, Tensor]:
@@ -256,7 +286,8 @@ def _faulty_layer_norms(x: Tensor, weight: Tensor, bias: Tensor) -> dict[str, Te
     }
 
 
-def _tile_layer_norm(make_kernel: Any) -> None:
+@staged
+def _tile_layer_norm(make_kernel: Any) -> Steps:
     require_function(make_kernel, "layer_norm_kernel")
     for width, threads in [(5, 1), (600, 32)]:
         kernel = make_kernel(width)
@@ -267,7 +298,7 @@ def _tile_layer_norm(make_kernel: Any) -> None:
             raise Mistake(
                 "The kernel calls none of Warp's tile functions.", repair="Start with `wp.tile_load`."
             )
-        _try_tiles(kernel, width, threads)
+        yield from _tiles_steps(kernel, width, threads)
 
 
 EXERCISES = (

@@ -10,13 +10,19 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    SOUND,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
     expect,
     expect_no_race,
     reference_vjp,
     require_function,
     require_slang_module,
+    staged,
     uniform,
     unpack,
 )
@@ -78,7 +84,13 @@ def _layers(
     return (splats[:, 9, None, None] * falloff)[..., None] * colour[:, None, None]
 
 
-def _splat_at(module: Any) -> None:
+def _launch_backward(kernel: Any, pairs: dict[str, tuple[Tensor, Tensor]], sizes: dict[str, Any]) -> None:
+    with expect_no_race(advice=_SHARED):
+        kernel.bwd(**pairs).launchRaw(**sizes)
+
+
+@staged
+def _splat_at(module: Any) -> Steps:
     require_slang_module(module, "one_splat")
     for splats, rows, columns in [
         (_splats(5, 11, 19), 11, 19),
@@ -105,16 +117,17 @@ def _splat_at(module: Any) -> None:
         y, gradient = torch.zeros_like(upstream), torch.zeros_like(splats)
         with expect_no_race(advice=_SHARED):
             module.layers(splats=splats.clone(), y=y).launchRaw(**sizes)
-            expect(
-                "y", y, right, "The last axis holds alpha times red, green and blue, then alpha.", suspects
-            )
-            module.layers.bwd(splats=(splats.clone(), gradient), y=(y, upstream.clone())).launchRaw(**sizes)
+        advice = "The last axis holds alpha times red, green and blue, then alpha."
+        yield Step(VALUES, expect, "y", y, right, advice, suspects)
+        pairs = {"splats": (splats.clone(), gradient), "y": (y, upstream.clone())}
+        yield Step(GRADIENT, _launch_backward, module.layers, pairs, sizes)
         _, (lossy,) = reference_vjp(partial(layers, like_pow=True), [splats], upstream)
         suspects = {"`pow` has no slope where its base is negative. Square by multiplying.": lossy}
-        _expect_gradient(gradient, right_gradient, "The values are right.", suspects)
+        yield Step(GRADIENT, _expect_gradient, gradient, right_gradient, "The values are right.", suspects)
 
 
-def _reach(reach: Any) -> None:
+@staged
+def _reach(reach: Any) -> Steps:
     require_function(reach, "reach")
     for splats in (_splats(7, 20, 20), _extremes(), _splats(1, 5, 5), _splats(2500, 160, 256, 0.3, 30)):
         axes = reference.half_axes(splats.double())
@@ -131,7 +144,7 @@ def _reach(reach: Any) -> None:
             "Those are the lengths of the two axes, whichever way they point.": axes.norm(dim=2),
         }
         advice = "Give the half-width, then the half-height, of the smallest box around d = 3."
-        expect("the reach", reach(splats.clone()), axes.norm(dim=1), advice, suspects)
+        yield Step(VALUES, expect, "the reach", reach(splats.clone()), axes.norm(dim=1), advice, suspects)
 
 
 def _require_integers(name: str, got: Any, shape: tuple[int, ...] | None) -> None:
@@ -159,7 +172,8 @@ def _expect_bin(got: list[int], right: list[int], where: str) -> None:
     raise Mistake(f"{where} {seen}.", label=label)
 
 
-def _tile_bins(tile_bins: Any) -> None:
+@staged
+def _tile_bins(tile_bins: Any) -> Steps:
     require_function(tile_bins, "tile_bins")
     for count, rows, columns, tile in [(9, 19, 37, 8), (1, 3, 2, 8), (60, 37, 21, 4), (2500, 160, 256, 8)]:
         low, high = reference.boxes(_splats(count, rows, columns))
@@ -167,17 +181,22 @@ def _tile_bins(tile_bins: Any) -> None:
             corners = {"low": low + shift, "high": high + shift}
             handed = {name: corner.clone() for name, corner in corners.items()}
             spans, members = unpack(tile_bins(*handed.values(), rows, columns, tile), "spans", "members")
-            _require_unchanged(handed, corners)
+            yield Step(SOUND, _require_unchanged, handed, corners)
             right = reference.overlaps(low + shift, high + shift, rows, columns, tile)
-            _require_integers("spans", spans, (*right.shape[:2], 2))
-            _require_integers("members", members, None)
-            for place, (first, end) in enumerate(spans.reshape(-1, 2).tolist()):
-                down, across = divmod(place, right.shape[1])
-                where = f"With {rows} rows, {columns} columns and tiles of {tile}, bin [{down}, {across}]"
-                if not 0 <= first <= end <= len(members):
-                    seen = f"{where} runs from {first} to {end}, but `members` has {len(members)} entries."
-                    raise Mistake(seen, label="a span outside members")
-                _expect_bin(members[first:end].tolist(), right[down, across].nonzero()[:, 0].tolist(), where)
+            picture = f"With {rows} rows, {columns} columns and tiles of {tile}"
+            yield Step(VALUES, _expect_bins, spans, members, right, picture)
+
+
+def _expect_bins(spans: Any, members: Any, right: Tensor, picture: str) -> None:
+    _require_integers("spans", spans, (*right.shape[:2], 2))
+    _require_integers("members", members, None)
+    for place, (first, end) in enumerate(spans.reshape(-1, 2).tolist()):
+        down, across = divmod(place, right.shape[1])
+        where = f"{picture}, bin [{down}, {across}]"
+        if not 0 <= first <= end <= len(members):
+            seen = f"{where} runs from {first} to {end}, but `members` has {len(members)} entries."
+            raise Mistake(seen, label="a span outside members")
+        _expect_bin(members[first:end].tolist(), right[down, across].nonzero()[:, 0].tolist(), where)
 
 
 def _one_pixel(alphas: Tensor, colours: Tensor) -> Tensor:
@@ -188,7 +207,8 @@ _TOO_DIM = "Each layer has been given the transmittance behind it. Divide first,
 _NOTHING_BEHIND = "The gradient of alpha leaves out what the layer hides: the colour behind it."
 
 
-def _pixel_backward(pixel_backward: Any) -> None:
+@staged
+def _pixel_backward(pixel_backward: Any) -> Steps:
     require_function(pixel_backward, "pixel_backward")
     for count, most in [(4, 0.9), (1, 0.9), (7, 0.989), (2500, 0.004)]:
         alphas, colours = uniform(count, low=0, high=most), uniform(count, low=0, high=1)
@@ -204,14 +224,16 @@ def _pixel_backward(pixel_backward: Any) -> None:
         )
         unseeded = "The upstream gradient has been left out."
         suspects = {_TOO_DIM: colours_right * passed, unseeded: colours_right / upstream}
-        expect("colours_grad", colours_grad, colours_right, suspects=suspects)
+        yield Step(GRADIENT, expect, "colours_grad", colours_grad, colours_right, suspects=suspects)
         own = upstream * through[:-1] * colours
         suspects = {
             _NOTHING_BEHIND: own,
             unseeded: alphas_right / upstream,
             "`behind` already included the layer itself. Update it last.": alphas_right * passed,
         }
-        expect("alphas_grad", alphas_grad, alphas_right, "`colours_grad` is right.", suspects)
+        yield Step(
+            GRADIENT, expect, "alphas_grad", alphas_grad, alphas_right, "`colours_grad` is right.", suspects
+        )
 
 
 @dataclass
@@ -301,7 +323,8 @@ def _expect_way_back(scene: _Scene, left: Tensor, stops: Tensor) -> None:
         )
 
 
-def _draw(module: Any) -> None:
+@staged
+def _draw(module: Any) -> Steps:
     require_slang_module(module, "compositing")
     for scene in _scenes():
         shape, exact = (scene.rows, scene.columns), scene.splats.double()
@@ -311,7 +334,7 @@ def _draw(module: Any) -> None:
         stops = torch.full(shape, -1, dtype=torch.int32)
         with expect_no_race(advice="Each thread should write its own pixel, and nothing else."):
             module.draw(**handed, image=image, left=left, stops=stops).launchRaw(**scene.sizes)
-        _require_unchanged(handed, inputs)
+        yield Step(SOUND, _require_unchanged, handed, inputs)
         if at := _first_pixel(image.isnan().any(dim=2)):
             raise Mistake(
                 f"`image{list(at)}` is NaN, as it was before the launch.",
@@ -332,10 +355,9 @@ def _draw(module: Any) -> None:
                     scene.through[1:] * scene.alphas, exact
                 ),
             }
-        expect(
-            "image", image, reference.mixed(scene.through[:-1] * scene.alphas, exact), scene.advice, suspects
-        )
-        _expect_way_back(scene, left, stops)
+        right = reference.mixed(scene.through[:-1] * scene.alphas, exact)
+        yield Step(VALUES, expect, "image", image, right, scene.advice, suspects)
+        yield Step(VALUES, _expect_way_back, scene, left, stops)
 
 
 def _faulty_gradients(scene: _Scene, upstream: Tensor) -> dict[str, Tensor]:
@@ -354,7 +376,8 @@ def _faulty_gradients(scene: _Scene, upstream: Tensor) -> dict[str, Tensor]:
     }
 
 
-def _walk_back(module: Any) -> None:
+@staged
+def _walk_back(module: Any) -> Steps:
     require_slang_module(module, "walking")
     for scene in _scenes():
         shape = scene.rows, scene.columns
@@ -366,7 +389,7 @@ def _walk_back(module: Any) -> None:
         splats, gradient = scene.splats.clone(), torch.zeros_like(scene.splats)
         with expect_no_race(advice=_SHARED):
             module.walk_back(splats=(splats, gradient), **handed).launchRaw(**scene.sizes)
-        _require_unchanged(handed | {"splats": splats}, inputs | {"splats": scene.splats})
+        yield Step(SOUND, _require_unchanged, handed | {"splats": splats}, inputs | {"splats": scene.splats})
         if not scene.advice:
             suspects = _faulty_gradients(scene, upstream)
         elif (is_clear := splats[:, 9:] == 0).any():
@@ -376,7 +399,7 @@ def _walk_back(module: Any) -> None:
             suspects = {cause: right.detach() * ~is_clear}
         else:
             suspects = {}
-        _expect_gradient(gradient, right, scene.advice, suspects)
+        yield Step(GRADIENT, _expect_gradient, gradient, right, scene.advice, suspects)
 
 
 EXERCISES = (

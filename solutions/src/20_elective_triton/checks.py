@@ -5,13 +5,18 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
+    audit_steps,
     expect,
-    expect_sound,
     launches,
     reference_vjp,
     require_function,
+    staged,
     uniform,
 )
 
@@ -20,7 +25,8 @@ from .runner import backward_inputs, run_attention, run_kernel
 _UNDEFINED = "During a check, a load with no `other` puts NaN into its masked lanes."
 
 
-def _triton_cube(kernel: Any) -> None:
+@staged
+def _triton_cube(kernel: Any) -> Steps:
     for n, block in [(8, 8), (13, 8), (1, 4), (2051, 256)]:
         x, y_grad = uniform(n), uniform(n)
         x[1:2] = 0
@@ -32,7 +38,7 @@ def _triton_cube(kernel: Any) -> None:
             "That uses the cube itself, and not its slope.": x**3 * y_grad,
         }
         advice = f"`n` was {n}, and `BLOCK` {block}. An element that is never stored stays NaN."
-        expect("x_grad", got, right, advice, suspects)
+        yield Step(GRADIENT, expect, "x_grad", got, right, advice, suspects)
 
 
 def _log_sum_exp_of(kernel: Any, x: Tensor, advice: str, suspects: dict[str, Tensor]) -> None:
@@ -46,67 +52,75 @@ def _block_for(n: int) -> int:
     return 1 << (n - 1).bit_length()
 
 
-def _triton_logsumexp(kernel: Any) -> None:
+@staged
+def _triton_logsumexp(kernel: Any) -> Steps:
     """Each group of cases brings in one more difficulty, so that a failure says which."""
     x = uniform(3, 8)
     forgotten = "The maximum is taken out of the scores, and never added back."
     suspects = {forgotten: x.logsumexp(dim=1) - x.amax(dim=1)}
-    _log_sum_exp_of(kernel, x, "These were small scores, contiguous, in whole blocks.", suspects)
+    yield Step(
+        VALUES, _log_sum_exp_of, kernel, x, "These were small scores, contiguous, in whole blocks.", suspects
+    )
 
     for x in (uniform(3, 5), uniform(1, 1), uniform(2, 2051)):
         n = x.shape[1]
         with_zeros = torch.nn.functional.pad(x, (0, _block_for(n) - n))
         counted = "The masked lanes count as scores of 0, so each adds to the sum."
         advice = f"Whole blocks were right, and these rows have {n} columns. {_UNDEFINED}"
-        _log_sum_exp_of(kernel, x, advice, {counted: with_zeros.logsumexp(dim=1)})
+        yield Step(VALUES, _log_sum_exp_of, kernel, x, advice, {counted: with_zeros.logsumexp(dim=1)})
 
     for x in (uniform(5, 3).T, uniform(3, 20)[:, 1:15:2]):
         neighbours = x.as_strided(x.shape, (x.stride(0), 1))
         ignored = "The column stride is ignored: each program reads neighbours in memory."
         advice = f"Contiguous inputs were right, and this one has strides {x.stride()}."
-        _log_sum_exp_of(kernel, x, advice, {ignored: neighbours.logsumexp(dim=1)})
+        yield Step(VALUES, _log_sum_exp_of, kernel, x, advice, {ignored: neighbours.logsumexp(dim=1)})
 
     for centre in (300, -300):
         advice = (
             f"Small scores were right, and these are near {centre}, whose exponential float32 cannot hold. "
             "What can you take out of each row first?"
         )
-        _log_sum_exp_of(kernel, uniform(3, 7) + centre, advice, {})
+        yield Step(VALUES, _log_sum_exp_of, kernel, uniform(3, 7) + centre, advice, {})
     advice = "Each row's scores run from -300 to 300. Only taking out its largest keeps every term small."
-    _log_sum_exp_of(kernel, uniform(3, 50, low=-300, high=300), advice, {})
+    yield Step(VALUES, _log_sum_exp_of, kernel, uniform(3, 50, low=-300, high=300), advice, {})
 
 
 def _softmax(x: Tensor) -> Tensor:
     return x.softmax(dim=1)
 
 
-def _triton_softmax(softmax: Any) -> None:
+def _expect_softmax_gradient(result: Tensor, x: Tensor, y_grad: Tensor, y: Tensor, right: Tensor) -> None:
+    before = len(launches())
+    (got,) = torch.autograd.grad(result, x, y_grad.clone(), allow_unused=True)
+    if got is None:
+        raise Mistake("`backward` returned None. It should return the gradient of `x`.")
+    if len(launches()) == before:
+        raise Mistake("`backward` launched no kernel.", repair="This exercise asks for one to do the work.")
+    suspects = {
+        "The mean is never subtracted, as though the denominator were a constant.": y * y_grad,
+        "Each weight is compared only with itself. The mean is a sum over the whole row.": (
+            y * (1 - y) * y_grad
+        ),
+        "The mean is not weighted by `y`.": y * (y_grad - y_grad.mean(dim=1, keepdim=True)),
+    }
+    n = x.shape[1]
+    advice = f"The rows have {n} columns."
+    if n == 7:
+        advice = f"Whole blocks were right. {advice} What do the masked lanes hold? {_UNDEFINED}"
+    expect("the gradient of x", got, right, advice, suspects)
+
+
+@staged
+def _triton_softmax(softmax: Any) -> Steps:
     require_function(softmax, "Softmax.apply")
     for x in (uniform(3, 8), uniform(3, 7), uniform(1, 1), uniform(2, 2051), uniform(5, 6) + 300):
-        y_grad, n = uniform(*x.shape), x.shape[1]
+        y_grad = uniform(*x.shape)
         y, (right,) = reference_vjp(_softmax, [x], y_grad)
-        expect("y", result := softmax(x.requires_grad_()), y)
-        before = len(launches())
-        (got,) = torch.autograd.grad(result, x, y_grad.clone(), allow_unused=True)
-        if got is None:
-            raise Mistake("`backward` returned None. It should return the gradient of `x`.")
-        if len(launches()) == before:
-            raise Mistake(
-                "`backward` launched no kernel.", repair="This exercise asks for one to do the work."
-            )
-        suspects = {
-            "The mean is never subtracted, as though the denominator were a constant.": y * y_grad,
-            "Each weight is compared only with itself. The mean is a sum over the whole row.": (
-                y * (1 - y) * y_grad
-            ),
-            "The mean is not weighted by `y`.": y * (y_grad - y_grad.mean(dim=1, keepdim=True)),
-        }
-        advice = f"The rows have {n} columns."
-        if n == 7:
-            advice = f"Whole blocks were right. {advice} What do the masked lanes hold? {_UNDEFINED}"
-        expect("the gradient of x", got, right, advice, suspects)
+        result = softmax(x.requires_grad_())
+        yield Step(VALUES, expect, "y", result, y)
+        yield Step(GRADIENT, _expect_softmax_gradient, result, x, y_grad, y, right)
     layout = {"layout": "Pass the strides of `y_grad` to the kernel, or make it contiguous first."}
-    expect_sound(softmax, uniform(2, 5).requires_grad_(), reference=_softmax, advice=layout)
+    yield from audit_steps(softmax, uniform(2, 5).requires_grad_(), reference=_softmax, advice=layout)
 
 
 def _attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -141,8 +155,10 @@ def _attention_cases() -> Iterator[tuple[dict[str, Tensor], int, str]]:
         q[:, 0], k[:, 0] = 128, sign
         novelty = (
             f"Small scores were right, and these are all near {128 * sign}. Is `lse` subtracted before the "
-            "exponential?" + " And a spare key scores 0: what weight does that give it?" * (sign < 0)
+            "exponential?"
         )
+        if sign < 0:
+            novelty += " And a spare key scores 0: what weight does that give it?"
         yield backward_inputs(q, k, uniform(19, 16), uniform(19, 16)), 16, novelty
 
 
@@ -172,7 +188,8 @@ def _right_gradients(inputs: dict[str, Tensor]) -> tuple[Tensor, ...]:
     return reference_vjp(_attention, [inputs[name] for name in "qkv"], inputs["y_grad"])[1]
 
 
-def _triton_queries(kernel: Any) -> None:
+@staged
+def _triton_queries(kernel: Any) -> Steps:
     for inputs, block, novelty in _attention_cases():
         (got,) = run_attention(kernel, inputs, ["q_grad"], block).outputs
         suspects = {}
@@ -180,10 +197,11 @@ def _triton_queries(kernel: Any) -> None:
             k = inputs["k"].double()
             suspects = {cause: scores_grad @ k for cause, (_, scores_grad) in _faulty_tiles(inputs).items()}
             suspects["Nothing is added to `q_grad` in the loop."] = torch.zeros_like(k)
-        expect("q_grad", got, _right_gradients(inputs)[0], novelty, suspects)
+        yield Step(GRADIENT, expect, "q_grad", got, _right_gradients(inputs)[0], novelty, suspects)
 
 
-def _triton_keys(kernel: Any) -> None:
+@staged
+def _triton_keys(kernel: Any) -> Steps:
     for inputs, block, novelty in _attention_cases():
         k_grad, v_grad = run_attention(kernel, inputs, ["k_grad", "v_grad"], block).outputs
         _, right_k, right_v = _right_gradients(inputs)
@@ -200,8 +218,8 @@ def _triton_keys(kernel: Any) -> None:
                 cause: scores_grad.T @ q for cause, (_, scores_grad) in _faulty_tiles(inputs).items()
             }
             v_suspects[untransposed] = weights @ y_grad
-        expect("k_grad", k_grad, right_k, novelty, k_suspects)
-        expect("v_grad", v_grad, right_v, novelty, v_suspects)
+        yield Step(GRADIENT, expect, "k_grad", k_grad, right_k, novelty, k_suspects)
+        yield Step(GRADIENT, expect, "v_grad", v_grad, right_v, novelty, v_suspects)
 
 
 EXERCISES = (

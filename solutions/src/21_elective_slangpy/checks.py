@@ -6,15 +6,21 @@ import torch
 from torch import Tensor
 
 from course_lib.verify import (
+    GRADIENT,
+    VALUES,
     Exercise,
     Mistake,
+    Step,
+    Steps,
     WrongKind,
+    audit_steps,
     expect,
-    expect_sound,
+    expect_gradients,
     launches,
     reference_vjp,
     require_function,
     slang_pow,
+    staged,
     uniform,
 )
 
@@ -45,7 +51,8 @@ def _require_hill(module: Any) -> Any:
     return module.hill
 
 
-def _slangpy_port(module: Any) -> None:
+@staged
+def _slangpy_port(module: Any) -> Steps:
     hill = _require_hill(module)
     import slangpy
 
@@ -62,16 +69,25 @@ def _slangpy_port(module: Any) -> None:
         inputs = upload(x).with_grads(), upload(height).with_grads()
         result = hill(*inputs, width).with_grads(grad_in=upload(y_grad), zero=False)
         suspects = {"`width` is never used.": _hill(x, height, 1.0)}
-        expect("y", torch.from_numpy(result.to_numpy()), y, "The order is `x`, `height`, `width`.", suspects)
-        hill.bwds(*inputs, width, _result=result)
+        yield Step(
+            VALUES,
+            expect,
+            "y",
+            torch.from_numpy(result.to_numpy()),
+            y,
+            "The order is `x`, `height`, `width`.",
+            suspects,
+        )
+        yield Step(GRADIENT, hill.bwds, *inputs, width, _result=result)
         constant = "It is being treated as a constant. Only `width` should be `no_diff`."
         got_x, got_height = (torch.from_numpy(each.grad.to_numpy()) for each in inputs)
         suspects = {
             constant: torch.zeros(n),
             "That is the gradient that `pow` gives: it has no slope at a negative base.": by_pow,
         }
-        expect("the gradient of x", got_x, x_grad, suspects=suspects)
-        expect("the gradient of height", got_height, height_grad, suspects={constant: torch.zeros(heights)})
+        yield Step(GRADIENT, expect, "the gradient of x", got_x, x_grad, suspects=suspects)
+        suspects = {constant: torch.zeros(heights)}
+        yield Step(GRADIENT, expect, "the gradient of height", got_height, height_grad, suspects=suspects)
 
 
 def _require_bwds() -> None:
@@ -79,7 +95,8 @@ def _require_bwds() -> None:
         raise Mistake("Your answer never called `.bwds`.", repair="This exercise asks for it to do the work.")
 
 
-def _slangpy_backward(backward: Any) -> None:
+@staged
+def _slangpy_backward(backward: Any) -> Steps:
     require_function(backward, "square_backward")
 
     def compare(x: Tensor, y_grad: Tensor, advice: str = "") -> None:
@@ -93,19 +110,20 @@ def _slangpy_backward(backward: Any) -> None:
         expect("x_grad", got, reference_vjp(torch.square, [x], y_grad)[1][0], advice, suspects)
 
     for n in (7, 1, 2051):
-        compare(uniform(n), uniform(n))
+        yield Step(GRADIENT, compare, uniform(n), uniform(n))
     # These are short, since a faulty answer reads as far again beyond its copy.
     advice = "Contiguous tensors were right, and this `{}` has a stride of {}."
-    compare(uniform(16)[::2], uniform(8), advice.format("x", 2))
-    compare(uniform(8), uniform(16)[::2], advice.format("y_grad", 2))
-    compare(uniform(8), uniform(1).expand(8), advice.format("y_grad", 0))
+    yield Step(GRADIENT, compare, uniform(16)[::2], uniform(8), advice.format("x", 2))
+    yield Step(GRADIENT, compare, uniform(8), uniform(16)[::2], advice.format("y_grad", 2))
+    yield Step(GRADIENT, compare, uniform(8), uniform(1).expand(8), advice.format("y_grad", 0))
 
 
 def _scaled(x: Tensor, weight: Tensor) -> Tensor:
     return weight * x * x
 
 
-def _slangpy_function(scaled: Any) -> None:
+@staged
+def _slangpy_function(scaled: Any) -> Steps:
     require_function(scaled, "Scaled.apply")
     advice = {
         "zero-gradient": "Is the seed still there when `.bwds` runs? `with_grads` zeroes whatever it attaches.",
@@ -114,16 +132,16 @@ def _slangpy_function(scaled: Any) -> None:
     }
     for n, weights in [(7, 7), (33, 1), (1, 1)]:
         leaves = uniform(n).requires_grad_(), uniform(weights).requires_grad_()
-        expect_sound(scaled, *leaves, reference=_scaled, advice=advice)
+        yield from audit_steps(scaled, *leaves, reference=_scaled, advice=advice)
     for weights in (2051, 1):
         leaves = uniform(2051).requires_grad_(), uniform(weights).requires_grad_()
-        right, gradients = reference_vjp(_scaled, leaves, y_grad := uniform(2051, low=0.5))
-        expect("y", y := scaled(*leaves), right, "Smaller inputs were right.")
-        for name, got, gradient in zip(
-            ("x", "weight"), torch.autograd.grad(y, leaves, y_grad), gradients, strict=True
-        ):
-            expect(f"the gradient of {name}", got, gradient, "Smaller inputs were right.")
-    _require_bwds()
+        y_grad = uniform(2051, low=0.5)
+        right, gradients = reference_vjp(_scaled, leaves, y_grad)
+        y, smaller = scaled(*leaves), "Smaller inputs were right."
+        yield Step(VALUES, expect, "y", y, right, smaller)
+        named = {"the gradient of x": leaves[0], "the gradient of weight": leaves[1]}
+        yield Step(GRADIENT, expect_gradients, y, named, y_grad, gradients, smaller)
+    yield Step(GRADIENT, _require_bwds)
 
 
 EXERCISES = (
