@@ -78,7 +78,7 @@ def _slangpy_port(module: Any) -> Steps:
             "The order is `x`, `height`, `width`.",
             suspects,
         )
-        yield Step(GRADIENT, hill.bwds, *inputs, width, _result=result)
+        yield Step(GRADIENT, hill.bwds, inputs[0], inputs[1], width, _result=result)
         constant = "It is being treated as a constant. Only `width` should be `no_diff`."
         got_x, got_height = (torch.from_numpy(each.grad.to_numpy()) for each in inputs)
         suspects = {
