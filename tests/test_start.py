@@ -1,9 +1,11 @@
 """The set-up, with real virtual environments and real pip, on a tiny project that needs no network."""
 
+import os
 import re
 import subprocess
 import sys
 import tomllib
+import venv
 from importlib.metadata import distributions
 from itertools import pairwise
 
@@ -45,19 +47,125 @@ def build_editable(folder, *_, **__):
 """
 
 
-@pytest.mark.integration
-def test_an_install_resumes_and_is_then_skipped(tmp_path, monkeypatch, capfd):
+@pytest.fixture
+def environment(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     build_system = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
-    for name, text in {
-        "pyproject.toml": build_system,
-        "backend.py": BACKEND,
-        "constraints.txt": "",
-        "fail": "",
-    }.items():
-        (tmp_path / name).write_text(text)
-    environment = _bootstrap.Environment(tmp_path)
-    (environment.folder / "bin").mkdir(parents=True)  # as an interruption during `venv` leaves it
+    (tmp_path / "pyproject.toml").write_text(build_system)
+    (tmp_path / "backend.py").write_text(BACKEND)
+    (tmp_path / "constraints.txt").touch()
+    return _bootstrap.Environment(tmp_path)
+
+
+def contents(folder):
+    return {path: path.read_bytes() if path.is_file() else path.is_symlink() for path in folder.rglob("*")}
+
+
+def is_installed(environment):
+    return subprocess.run([environment.python, "-c", "import tiny"]).returncode == 0
+
+
+def a_file(path):
+    path.write_text("the name of my environment")
+
+
+def a_folder(path):
+    path.mkdir()
+    (path / "notes.txt").write_text("mine")
+
+
+def a_conda_environment(path):
+    (path / "conda-meta").mkdir(parents=True)
+    (path / "conda-meta/history").touch()
+    (path / "lib/python3.12/site-packages/mine-1.dist-info").mkdir(parents=True)
+
+
+def a_venv_without_pip(path):
+    venv.create(path, symlinks=os.name != "nt")
+
+
+def a_venv_with_files_named_like_ours(path):
+    a_venv_without_pip(path)
+    (path / "pip.log").write_text("my log")
+    (path / "course-installed.txt").write_text("my list")
+
+
+def a_venv_whose_python_has_gone(path):
+    a_venv_without_pip(path)
+    _bootstrap.Environment(path.parent).python.unlink()
+
+
+def a_dangling_link(path):
+    try:
+        path.symlink_to(path.with_name("elsewhere"), target_is_directory=True)
+    except OSError:
+        pytest.skip("this account may not make links")
+
+
+def a_link_to_a_venv(path):
+    a_dangling_link(path)
+    a_venv_without_pip(path.with_name("elsewhere"))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        a_file,
+        a_folder,
+        a_conda_environment,
+        a_venv_without_pip,
+        a_venv_with_files_named_like_ours,
+        a_venv_whose_python_has_gone,
+        a_dangling_link,
+        a_link_to_a_venv,
+    ],
+)
+def test_a_venv_that_start_did_not_make_is_left_as_it_is(make, environment, tmp_path):
+    make(environment.folder)
+    before = contents(tmp_path)
+    with pytest.raises(SystemExit, match=r"did not make it.*\nRename or move it"):
+        environment.ensure(set())
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.integration
+def test_a_venv_from_0_2_0_is_upgraded_and_is_set_aside_once_broken(environment, tmp_path, capfd):
+    venv.create(environment.folder, clear=True, with_pip=True, symlinks=os.name != "nt")
+    (environment.folder / "pip.log").touch()  # Its install was interrupted.
+    (environment.folder / "notes.txt").write_text("mine")
+    environment.ensure(set())
+    assert is_installed(environment)
+
+    (environment.folder / "made-by-start-py.txt").unlink()  # Its install finished.
+    (environment.folder / "pip.log").unlink()
+    users_record = next(environment.folder.rglob("site-packages")) / "mine-1.dist-info"
+    users_record.mkdir()
+    (tmp_path / "constraints.txt").write_text("# a new release\n")
+    (tmp_path / "fail").touch()
+    with pytest.raises(SystemExit, match="again to resume"):
+        environment.ensure(set())
+    (tmp_path / "fail").unlink()
+    environment.ensure(set())
+    assert (tmp_path / "builds").read_text() == "xx"
+    assert users_record.exists()
+
+    environment.python.unlink()
+    a_folder(tmp_path / ".venv-old-1")
+    environment.ensure(set())
+    assert is_installed(environment)
+    assert (tmp_path / ".venv-old-2/notes.txt").read_text() == "mine"
+    assert str(tmp_path / ".venv-old-2") in capfd.readouterr().out
+
+
+@pytest.mark.integration
+def test_an_install_resumes_and_is_then_skipped(environment, tmp_path, monkeypatch, capfd):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(venv.EnvBuilder, "_setup_pip", interrupt)  # Ctrl-C, half way through `venv`
+        environment.ensure(set())
+    (tmp_path / "fail").touch()
     with pytest.raises(SystemExit, match="again to resume"):
         environment.ensure(set())
     assert "AssertionError" in capfd.readouterr().err
@@ -69,8 +177,9 @@ def test_an_install_resumes_and_is_then_skipped(tmp_path, monkeypatch, capfd):
     printed = capfd.readouterr()
     assert printed.out.count("\n") == 1 + len(_bootstrap.Machine.here().gaps()) and not printed.err
     assert _bootstrap.pip_activity((environment.folder / "pip.log").read_text()) == "unpacking 1 packages"
-    assert subprocess.run([environment.python, "-c", "import tiny"]).returncode == 0
+    assert is_installed(environment)
     assert not half_installed.exists()
+    assert not list(tmp_path.glob(".venv-old*"))
 
     builds = (tmp_path / "builds").read_text()
     environment.ensure(set())
@@ -210,4 +319,5 @@ def test_a_framework_is_asked_for_where_it_has_a_wheel_and_else_said_to_be_missi
 def test_the_long_tests_run_only_when_asked_for(given, selected):
     flags = _bootstrap.pytest_flags(given)
     chosen = [value for flag, value in pairwise(flags) if flag == "-m"]
-    assert chosen[-1:] == [selected] * bool(selected) and "--all" not in flags
+    assert (chosen[-1] if chosen else None) == selected
+    assert "--all" not in flags
