@@ -1,117 +1,134 @@
 """gradebook.csv, in the form that the roster's platform imports."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 
-from ._results import CANVAS, MOODLE, total
-from ._roster import Roster, key
+from ._results import BRIGHTSPACE, CANVAS, Result, total
+from ._roster import Roster, Row
 from ._students import Student, naming_column
 from ._tables import Table, as_text, csv_bytes, yes_or_no
+from .columns import MarksColumn
+from .headings import Kind
+from .uploads import Uploads, is_same_mark
+from .words import key
+
+# PHP's strtotime reads this. It has a time zone, since Moodle's may not be this machine's.
+_MOODLE_TIME = "%d %B %Y %H:%M:%S %z"
 
 
-def require_gradebook(roster: Roster, title: str) -> None:
-    """Raises now whatever would stop the gradebook from being written once the class has run."""
-    if roster.platform == CANVAS:
-        _canvas_column(roster, title)
-    elif roster.platform == MOODLE:
-        _moodle_maxima(roster)
-
-
-def gradebook(students: list[Student], roster: Roster | None, title: str, lessons: Sequence[str]) -> bytes:
-    if roster is None or not roster.platform:
-        return csv_bytes(_plain(students, roster, lessons))
-    listed = {student.row: student for student in students if student.row}
-    if not any(student.work for student in listed.values()):
-        listed = {}  # With the wrong roster, an upload would give everybody 0.
-    theirs = [listed.get(row) for row in roster.rows]
-    if roster.platform == CANVAS:
-        return csv_bytes(_canvas(theirs, roster, title, max(each.max_score for each in students)), bom=False)
-    return csv_bytes(_moodle(theirs, roster), bom=False, escape=False)
-
-
-def _plain(students: list[Student], roster: Roster | None, lessons: Sequence[str]) -> Table:
+def plain_gradebook(students: list[Student], roster: Roster | None, lessons: Sequence[str]) -> bytes:
     header = roster.header if roster else ["student"]
-    name_at = roster.columns[naming_column(roster, students)][0] if roster else 0
+    name_at = roster.naming_columns[naming_column(roster, students)][0] if roster else 0
     places = {row: place for place, row in enumerate(roster.rows if roster else ())}
     table: Table = [[*header, *lessons, "total", "late"]]
     for student in sorted(students, key=lambda each: places[each.row] if each.row else len(places)):
-        cells = (
-            student.row.cells if student.row else [student.name * (i == name_at) for i in range(len(header))]
-        )
-        scores = {result.lesson: result.score for result in student.results}
-        table.append([*cells, *(scores[name] for name in lessons), student.score, yes_or_no(student.is_late)])
-    return table
+        if student.row:
+            cells = student.row.cells
+        else:
+            cells = [student.name if at == name_at else "" for at in range(len(header))]
+        scores = {result.lesson: _unless_in_doubt(result) for result in student.results}
+        marks = [*(scores[lesson] for lesson in lessons), _settled_score(student)]
+        table.append([*cells, *marks, yes_or_no(student.is_late)])
+    return csv_bytes(table)
 
 
-def _canvas(students: list[Student | None], roster: Roster, title: str, points: float) -> Table:
+def _unless_in_doubt(result: Result) -> float | None:
+    return None if result.is_in_doubt else result.score
+
+
+def _settled_score(student: Student) -> float | None:
+    return None if any(result.is_in_doubt for result in student.results) else student.score
+
+
+@dataclass
+class PlatformGradebook:
     """Other assignments' columns are left out, so that an upload cannot undo their later changes."""
-    width = (roster.column("Section") or 0) + 1
-    at = _canvas_column(roster, title)
-    stated = _number(roster.points_possible[at]) if at and roster.points_possible else None
-    table: Table = [[*roster.header[:width], roster.header[at] if at else title]]
-    if roster.points_possible or not at:
-        table.append(
-            ["    Points Possible", *[""] * (width - 1), roster.points_possible[at] if at else points]
+
+    roster: Roster
+    column: MarksColumn
+    uploads: Uploads
+    kept: list[str] = field(default_factory=list)
+    """Each student whose mark on the platform is not ours, with both marks."""
+    redated: list[str] = field(default_factory=list)
+    """Those whose mark has changed since one that this Moodle worksheet does not show."""
+
+    def filled(self, students: list[Student]) -> bytes:
+        by_row = {student.row: student for student in students if student.row}
+        # A column has one maximum for everybody, though an earlier release's notebook has fewer points.
+        points = max(student.max_score for student in students)
+        grades = [
+            self._grade(by_row[row], row, maximum or points)
+            for row, maximum in zip(self.roster.rows, self.column.maxima, strict=True)
+        ]
+        if self.roster.platform == CANVAS:
+            return csv_bytes(self._canvas([grade for grade, _ in grades], points), bom=False)
+        if self.roster.platform == BRIGHTSPACE:
+            return csv_bytes(self._brightspace([grade for grade, _ in grades], points), bom=False)
+        self.redated = [
+            by_row[row].name for row, (_, time) in zip(self.roster.rows, grades, strict=True) if time
+        ]
+        return csv_bytes(self._moodle(grades), bom=False, escape=False)
+
+    def _grade(self, student: Student, row: Row, maximum: float) -> tuple[object, datetime | None]:
+        """What goes in the cell and, if it replaces a mark of ours that the roster does not show, since when."""
+        shown = "" if self.column.at is None else row.cells[self.column.at].strip()
+        score = _settled_score(student)
+        if score is None or not student.max_score:
+            return shown, None
+        mark = min(total([score / student.max_score * maximum]), maximum)
+        cell = f"{self.roster.platform}/{key(self.column.title)}/{row.number or '/'.join(row.names)}"
+        # A mark of ours stays too if its work is in a download that this run was not given.
+        may_replace = self.uploads.wrote(cell, shown) and student.has_marks
+        if shown not in ("", "-") and not may_replace:
+            if not is_same_mark(shown, mark):
+                self.kept.append(f"{student.name} keeps {shown}, where this run gives {mark}")
+            return shown, None
+        unseen = self.uploads.add(cell, shown, mark)
+        return mark, unseen[-1].time if len(unseen) > 1 else None
+
+    def _identity_columns(self) -> list[int]:
+        """Without any that were added by hand, which the platform would take for an assignment."""
+        kinds = self.roster.kinds
+        first_mark = kinds.index(Kind.MARK) if Kind.MARK in kinds else len(kinds)
+        return [
+            at
+            for at in range(first_mark)
+            if kinds[at] is not Kind.GROUP and key(self.roster.header[at]) != "alias"
+        ]
+
+    def _canvas(self, grades: list[object], points: float) -> Table:
+        roster, at, identity = self.roster, self.column.at, self._identity_columns()
+        heading = self.column.title if at is None else roster.header[at]
+        table: Table = [[*(roster.header[each] for each in identity), heading]]
+        if at is None or roster.points_possible:
+            stated = points if at is None else roster.points_possible[at]
+            table.append(["    Points Possible", *[""] * (len(identity) - 1), stated])
+        for row, grade in zip(roster.rows, grades, strict=True):
+            table.append([*(row.cells[each] for each in identity), grade])
+        return table
+
+    def _brightspace(self, grades: list[object], points: float) -> Table:
+        roster, at, identity = self.roster, self.column.at, self._identity_columns()
+        heading = (
+            f"{self.column.title} Points Grade <Numeric MaxPoints:{points}>"
+            if at is None
+            else roster.header[at]
         )
-    for row, student in zip(roster.rows, students, strict=True):
-        earlier = row.cells[at] if at else ""
-        is_excused = key(earlier) == "ex"
-        table.append(
-            [*row.cells[:width], earlier if is_excused else _grade(student, stated or points, earlier)]
-        )
-    return table
+        table: Table = [[*(roster.header[each] for each in identity), heading, "End-of-Line Indicator"]]
+        for row, grade in zip(roster.rows, grades, strict=True):
+            table.append([*(row.cells[each] for each in identity), grade, "#"])
+        return table
 
-
-def _canvas_column(roster: Roster, title: str) -> int | None:
-    """Canvas heads a column "Title (id)". "Homework 2" must not take "Homework 20", nor a group's total."""
-    names = {
-        at: re.sub(r" \(\d+\)$", "", " ".join(heading.casefold().split()))
-        for at, heading in enumerate(roster.header)
-        if at > (roster.column("Section") or 0)
-        and not re.search(r"(Current|Final|Override) (Score|Points|Grade)", heading)
-    }
-    wanted = title.casefold()
-    fitting = [at for at, name in names.items() if name == wanted] or [
-        at for at, name in names.items() if re.match(rf"{re.escape(wanted)}(?!\w|\.\d)", name)
-    ]
-    if len(fitting) > 1:
-        headings = " and ".join(repr(roster.header[at]) for at in fitting)
-        raise ValueError(
-            f"In {roster.path}, the title {title!r} fits {headings}. Delete the other column, or lengthen the title."
-        )
-    return fitting[0] if fitting else None
-
-
-def _moodle(students: list[Student | None], roster: Roster) -> Table:
-    # Moodle imports its feedback column too, so that must go back as it came.
-    is_kept = [key(heading) == "feedbackcomments" for heading in roster.header]
-    at = roster.column("Grade") or 0
-    table: Table = [list(roster.header)]
-    for row, student, maximum in zip(roster.rows, students, _moodle_maxima(roster), strict=True):
-        cells = [cell if kept else as_text(cell) for cell, kept in zip(row.cells, is_kept, strict=True)]
-        table.append([*cells[:at], _grade(student, maximum, row.cells[at]), *cells[at + 1 :]])
-    return table
-
-
-def _moodle_maxima(roster: Roster) -> list[float]:
-    at = roster.column("Maximum Grade")
-    maxima = [(at is not None and _number(row.cells[at])) or 0 for row in roster.rows]
-    if not all(maxima):
-        raise ValueError(
-            f"The worksheet {roster.path} needs a number under `Maximum Grade` in every row. "
-            "In Moodle, grade the assignment by points, and download the worksheet again."
-        )
-    return maxima
-
-
-def _grade(student: Student | None, maximum: float, earlier: str) -> object:
-    """Somebody with nothing here to grade keeps a grade that the platform has already."""
-    if student is None or student.score is None or not student.max_score or (earlier and not student.work):
-        return earlier
-    return min(total([student.score / student.max_score * maximum]), maximum)
-
-
-def _number(text: str) -> float | None:
-    """As Canvas reads one: the last point or comma is the decimal mark."""
-    match = re.fullmatch(r"([\d.,]*?\d)(?:[.,](\d+))?", re.sub(r"\s", "", text))
-    return float(f"{re.sub('[.,]', '', match[1])}.{match[2] or 0}") if match else None
+    def _moodle(self, grades: list[tuple[object, datetime | None]]) -> Table:
+        roster = self.roster
+        # Moodle imports its feedback column too, so that must go back as it came.
+        feedback, modified = roster.column("Feedback comments"), roster.column("Last modified (grade)")
+        table: Table = [list(map(as_text, roster.header))]
+        for row, (grade, time) in zip(roster.rows, grades, strict=True):
+            cells = {at: cell if at == feedback else as_text(cell) for at, cell in enumerate(row.cells)}
+            changes = {self.column.at: as_text(grade)}
+            if time:  # Moodle skips a row that is older than the grade which it holds.
+                changes[modified] = time.strftime(_MOODLE_TIME)
+            table.append([changes.get(at, cell) for at, cell in cells.items()])
+        return table

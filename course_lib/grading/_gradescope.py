@@ -3,6 +3,7 @@
 import json
 
 from ..notebook.catalogue import Catalogue
+from ._results import total
 from ._students import Student
 
 
@@ -11,10 +12,21 @@ def results_json(student: Student, catalogue: Catalogue) -> bytes:
     tests = []
     for result in filter(lambda result: result.lesson, student.results):
         lesson = lessons[result.lesson]
-        rows = [(lesson.exercises[m.exercise].title, m.score, m.points, m.message) for m in result.marks]
+        rows = [(lesson.exercises[m.exercise].title, m.score or 0, m.points, m.message) for m in result.marks]
         for title, score, points, output in rows or [("every exercise", 0, result.max_score, result.status)]:
             tests.append(
                 {"name": f"{lesson.heading}: {title}", "score": score, "max_score": points, "output": output}
+            )
+        if result.adjustment:
+            difference = total([result.adjustment.score, -(result.exercises_score or 0)])
+            output = result.adjustment.words(result.exercises_score)
+            tests.append(
+                {
+                    "name": f"{lesson.heading}: adjustment",
+                    "score": difference,
+                    "max_score": 0,
+                    "output": output,
+                }
             )
     # Feedback on each resubmission would give the hidden cases away.
     has_secrets = any(lesson.hidden_cases() for lesson in lessons.values())

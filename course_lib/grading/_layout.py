@@ -1,169 +1,147 @@
-"""Works out which folders of a download hold the class, and so whose each file is."""
+"""Splits a download into submissions where no roster says whose they are: an entry for each student.
+
+Folders that only wrap the class are looked into. Where a folder could be one student's or a whole section's,
+this raises, since either guess could give somebody another's mark.
+"""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Collection
 from functools import cache
 
-from ._platforms import Owner, platform_owner
-from ._results import CANVAS
-from ._roster import Roster
 from ._submissions import File
+from .tree import Entry
+from .words import words
 
-# What one student calls their folders and drafts, where a class would have people's names.
-_WORKING_NAME = re.compile(
-    r"(?i)(^|[^a-z])(lessons?|solutions?|workspace|notebooks?|src|release|untitled|draft|final|old|new|copy|backup"
-    r"|(v|version|try|attempt|week|part)[ _-]?\d+)([^a-z]|$)|\(\d\)$"
+# What people call their folders and drafts. A name with no other word in it is nobody's.
+_WORKING_WORDS = re.compile(
+    r"\b(lesson|notebook|untitled|draft|copy|backup|v|version|try|attempt|week|part|hw|homework|assignment|"
+    r"exercise)s?( ?\d{1,2})?\b"
+    r"|\b(solution|solved|workspace|work|src|release|handout|final|old|new|first|second|answer|submission|"
+    r"submitted|download|late|my|mine|of|fixed|revised|updated)s?\b"
 )
-# Beside other students' folders, this many notebooks of one lesson in one folder are a class, not drafts.
-_CROWD = 5
-
-
-@dataclass(frozen=True)
-class HandedIn:
-    file: File
-    owner: Owner
-    inner_folders: tuple[str, ...]
-    """Between the student's own folder and the file."""
-
-
-@dataclass(eq=False)
-class _Node:
-    """A file, or a folder or zip with the files under it."""
-
-    path: tuple[str, ...]
-    files: list[File] = field(default_factory=list)
-    children: dict[str, "_Node"] = field(default_factory=dict)
-
-    @property
-    def is_folder(self) -> bool:
-        return bool(self.children) and not self.path[-1].lower().endswith(".zip")
-
-    @property
-    def label(self) -> str:
-        name = self.path[-1]
-        return name if self.is_folder else re.sub(r"(?i)(?<=.)(\.ipynb.*|\.\w+)$", "", name)
-
-    def with_work(self) -> list["_Node"]:
-        return [child for child in self.children.values() if any(file.is_work for file in child.files)]
+# A letter or a small number is as likely to count drafts or lessons as students.
+_SHORT = re.compile(r"[a-z]|\d{1,2}")
+# One student hardly keeps this many notebooks of one lesson under names that could be people's.
+_CROWD = 3
 
 
 class Layout:
-    def __init__(
-        self, roster: Roster | None, lessons: Collection[str], lesson_of: Callable[[File], str]
-    ) -> None:
-        """`lesson_of` is empty for a file that is no evidence, such as a copy of the solutions."""
-        self._roster, self._lessons, self._lesson_of = roster, lessons, cache(lesson_of)
-        self._seen: set[str] = set()
+    def __init__(self, lessons: Collection[str], lesson_of: Callable[[File], str]) -> None:
+        """`lesson_of` is empty for a file that is no evidence, such as a damaged one."""
+        self._lesson_of = cache(lesson_of)
+        self._lesson_names = re.compile("|".join(map(re.escape, sorted(lessons, key=len, reverse=True))))
 
-    def read(self, files: list[File], source_name: str) -> tuple[list[HandedIn], str]:
-        """Each file with its owner, and how the layout was read, in words."""
-        root = _Node(())
-        for file in files:
-            node = root
-            for part in file.parts:
-                node = node.children.setdefault(part, _Node((*node.path, part)))
-                node.files.append(file)
-        found: list[HandedIn] = []
-        kinds: dict[str, set[tuple[str, str]]] = defaultdict(set)
-        for node, owner in self._students(root, source_name):
-            found += [HandedIn(file, owner, file.parts[len(node.path) : -1]) for file in _worth_a_row(node)]
-            shape = "folders" if node.is_folder else "zips" if node.children else "loose files"
-            kind = f"{owner.platform}'s names" if owner.platform else shape
-            kinds[f"{kind} in {'/'.join((source_name, *node.path[:-1]))}/"].add((owner.name, owner.number))
-        self._seen |= {each.owner.name for each in found}
-        words = (f"{len(o)} by {kind}, such as {min(o)[0]}" for kind, o in kinds.items())
-        return _one_row_without_work(found), "; ".join(words)
+    def without_lesson(self, label: str) -> str:
+        """A lesson's name is no evidence of a student's, though it may hold the same words."""
+        return re.sub(rf"(?<![^\W_])(?:{self._lesson_names.pattern})(?![^\W_])", " ", label)
 
-    def _students(self, folder: _Node, source_name: str) -> Iterator[tuple[_Node, Owner]]:
-        wrappers = self._wrappers(folder, source_name)
-        for node in folder.children.values():
-            if node in wrappers:
-                yield from self._students(node, source_name)
-            elif owner := self._platform_owner(node, folder):
-                yield node, owner
-            elif node.children or node.files[0].is_work or self._is_listed(node):
-                # Within a class's folder, a name such as "final" could be anybody's, so its path is kept.
-                is_vague = folder.path and not self._could_be_student(node) and not self._is_listed(node)
-                yield node, Owner("/".join((*folder.path, node.label)) if is_vague else node.label)
+    def person_in(self, entry: Entry) -> str:
+        """The words of its name that could be somebody's."""
+        label = re.sub(r"\(\d\)", "", self.without_lesson(entry.label))
+        return " ".join(_WORKING_WORDS.sub("", " ".join(words(label))).split())
 
-    def _wrappers(self, folder: _Node, source_name: str) -> list[_Node]:
-        """The children that hold students, and are not students themselves."""
+    def _is_surely_named(self, entry: Entry) -> bool:
+        person = self.person_in(entry)
+        return bool(person) and (bool(entry.children) or not _SHORT.fullmatch(person))
+
+    def students(self, root: Entry, source: str, known: Collection[str]) -> list[Entry]:
+        """`known` has the names of the students in the other downloads."""
+        chain = self._lone_folders(root)
+        if lone := self._lone_student(chain, source, known):
+            return self._entries([root, *chain][chain.index(lone)], lone, source)
+        return self._entries([root, *chain][-1], None, source)
+
+    def _lone_folders(self, folder: Entry) -> list[Entry]:
+        """Those that each hold all of the work, the outermost first."""
         work = folder.with_work()
-        open_to_doubt = [
-            node
-            for node in work
-            if node.children and not self._is_listed(node) and not self._platform_owner(node, folder)
-        ]
-        if len(work) == 1:
-            return [node for node in open_to_doubt if self._is_whole_class(node, source_name)]
-        # Sections: every folder looks like a class, and no name in one turns up in another.
-        names = Counter(each.label for node in open_to_doubt for each in node.with_work())
-        if (
-            len(open_to_doubt) == sum(bool(node.children) for node in work)
-            and set(names.values()) == {1}
-            and all(
-                self._crowd(node, only_folders=True) > 1 or self._crowd(node) > 2 for node in open_to_doubt
-            )
-        ):
-            return open_to_doubt
-        return [node for node in open_to_doubt if self._names_within(node, 2) or self._crowd(node) >= _CROWD]
+        if len(work) == 1 and work[0].children and not work[0].stamp:
+            return [work[0], *self._lone_folders(work[0])]
+        return []
 
-    def _is_whole_class(self, node: _Node, source_name: str) -> bool:
-        work = node.with_work()
-        folders = [each for each in work if each.children and self._could_be_student(each)]
-        if self._names_within(node, 1) or len(folders) > 1 or self._crowd(node) > 1:
-            return True
-        if len(work) > 1 or not work[0].children:
-            return False
-        # Zipping a folder names the zip after it.
-        return f"{node.label}.zip" == source_name or self._is_whole_class(work[0], source_name)
-
-    def _names_within(self, node: _Node, fewest_from_canvas: int) -> bool:
-        """Whether the roster or a platform names students in there. Canvas's form can be met by chance."""
-        from_canvas = set()
-        for child in node.with_work():
-            owner = self._platform_owner(child, node)
-            if owner and owner.platform == CANVAS and owner.number and not self._is_known(owner.name):
-                from_canvas.add((owner.name, owner.number))
-            elif owner or self._names_within(child, fewest_from_canvas):
-                return True
-            elif self._is_listed(child) and not re.fullmatch(r"\d{1,3}\.ipynb", child.path[-1]):
-                return True  # but "1.ipynb" is a first lesson, and not the student whose id is 1
-        return len({name for name, _ in from_canvas}) >= fewest_from_canvas
-
-    def _crowd(self, node: _Node, only_folders: bool = False) -> int:
-        """How many possible students in there have the same lesson. One student has each lesson once."""
-        people = [
-            c for c in node.with_work() if self._could_be_student(c) and (c.children or not only_folders)
-        ]
-        if len(people) < 2:
-            return len(people)
-        lessons = (set(map(self._lesson_of, (f for f in each.files if f.is_work))) - {""} for each in people)
-        return max(Counter(lesson for theirs in lessons for lesson in theirs).values(), default=1)
-
-    def _could_be_student(self, node: _Node) -> bool:
-        return node.label not in self._lessons and not _WORKING_NAME.search(node.label)
-
-    def _is_listed(self, node: _Node) -> bool:
-        return bool(self._roster and self._roster.called(node.label)[1])
-
-    def _is_known(self, name: str) -> bool:
-        return name in self._seen or bool(self._roster and self._roster.called(name)[1])
-
-    def _platform_owner(self, node: _Node, folder: _Node) -> Owner | None:
-        if self._is_listed(node):
+    def _lone_student(self, chain: list[Entry], source: str, known: Collection[str]) -> Entry | None:
+        """The one among these folders that is a student's, unless the innermost holds the class."""
+        if not chain:
             return None
-        return platform_owner(node.path[-1], node.is_folder, folder.children, self._roster, self._is_known)
+        inside = chain[-1].with_work()
+        if any(entry.stamp for entry in inside) or self._crowd(chain[-1]) > 1:
+            return None
+        for entry in chain:
+            if entry.label in known:
+                return entry
+        if any(entry.label in known for entry in inside):
+            return None
+        # Zipping a folder names the zip after it.
+        named = [each for each in chain if self.person_in(each)]
+        named.sort(key=lambda each: f"{each.label}.zip" == source)
+        people = {self.person_in(entry) for entry in inside if self._is_surely_named(entry)}
+        if len(people) > 1 and (not named or all(entry.children for entry in inside)):
+            return None
+        if len(people) > 1:
+            raise ValueError(_doubt(source, chain[-1], inside))
+        if named:
+            return named[0]
+        return None if people else chain[0]
+
+    def _entries(self, level: Entry, lone: Entry | None, source: str) -> list[Entry]:
+        # One name in Canvas's form can be chance, unless Canvas has plainly named others.
+        is_stamped = any(entry.stamp or self._holds_stamps(entry) for entry in level.with_work())
+        found = []
+        for entry in level.children.values():
+            wraps = is_stamped and any(each.stamp for each in entry.descendants())
+            if wraps and not entry.stamp and entry is not lone:
+                found += self._entries(entry, None, source)
+            elif entry.stamp or entry.children or entry.has_work:
+                found.append(entry)
+        self._refuse_sections([entry for entry in found if entry.has_work], source)
+        return found
+
+    def _refuse_sections(self, entries: list[Entry], source: str) -> None:
+        """A few students may keep two notebooks of a lesson. Where half of them seem to, those are sections."""
+        folders = [entry for entry in entries if entry.children and not entry.stamp]
+        crowds = {folder: self._crowd(folder, sure=True) for folder in folders}
+        sections = [folder for folder in folders if crowds[folder] > 1]
+        if 2 * len(sections) < len(entries):
+            sections = [folder for folder in sections if crowds[folder] >= _CROWD]
+        if len(folders) > 1 and all(self._crowd(folder) > 1 for folder in folders):
+            sections = folders
+        if sections:
+            raise ValueError(_doubt(source, sections[0], self._innermost(sections[0]).with_work()))
+
+    def split(self, entry: Entry) -> list[Entry]:
+        """Work that a roster does not claim. It gets no row's mark, so a doubtful folder is simply split."""
+        if entry.stamp or (self._crowd(entry) <= 1 and not self._holds_stamps(entry)):
+            return [entry]
+        return [each for child in entry.with_work() for each in self.split(child)]
+
+    def _holds_stamps(self, folder: Entry) -> bool:
+        """Whether a platform names students in there. One name in Canvas's form can be chance."""
+        stamps = [entry.stamp for entry in folder.descendants() if entry.stamp]
+        return len({stamp.name for stamp in stamps}) > 1 or any(not stamp.attachment for stamp in stamps)
+
+    def _innermost(self, folder: Entry) -> Entry:
+        return [folder, *self._lone_folders(folder)][-1]
+
+    def _crowd(self, folder: Entry, sure: bool = False) -> int:
+        """How many possible people in there have the same lesson. One student has each lesson once."""
+        inside = self._innermost(folder).with_work()
+        if len(inside) < 2:
+            return len(inside)
+        lessons_of: dict[str, set[str]] = {}
+        for entry in inside:
+            if (person := self.person_in(entry)) and (not sure or self._is_surely_named(entry)):
+                lessons = {self._lesson_of(file) for file in entry.files if file.is_work}
+                lessons_of.setdefault(person, set()).update(lessons)
+        counts = Counter(lesson for lessons in lessons_of.values() for lesson in lessons)
+        unknown = sum(lessons == {""} for lessons in lessons_of.values())
+        del counts[""]
+        return max(counts.values(), default=0) + unknown
 
 
-def _worth_a_row(node: _Node) -> list[File]:
-    return [file for file in node.files if file.is_work] or node.files[-1:]
-
-
-def _one_row_without_work(found: list[HandedIn]) -> list[HandedIn]:
-    """Other files matter only where a student has handed in nothing else: then one explains the zero."""
-    with_work = {(each.owner.name, each.owner.number) for each in found if each.file.is_work}
-    others = {(each.owner.name, each.owner.number): each for each in found}
-    return [each for each in found if each.file.is_work] + [others[k] for k in others if k not in with_work]
+def _doubt(source: str, folder: Entry, inside: list[Entry]) -> str:
+    names = ", ".join(entry.path[-1] for entry in inside[:3])
+    return (
+        f"In {source}, the folder {'/'.join(folder.path)} could be one student's, or a section with several "
+        f"students in it ({names}). Nothing was graded. Give --roster, with a class list that names them, or "
+        "put each student's folder at the top of the download."
+    )

@@ -9,7 +9,7 @@ from .. import frameworks
 from ..verify import Exercise
 from ._kernel import Fault, Kernel, Limits, fresh_kernel, require_scratch_room
 from ._notebook import OWN, Cell, Notebook, answer_name
-from ._plan import plan
+from ._plan import plan, syntax_fault
 from ._results import (
     CRASHED,
     FAILED,
@@ -21,8 +21,11 @@ from ._results import (
     UNGRADED,
     Mark,
 )
+from .reads import logged
 
-_EXAMINER = "__import__('importlib').import_module('course_lib.grading._examiner')"
+_EXAMINER = f"__import__('importlib').import_module('{__package__}._examiner')"
+_READS = f"__import__('importlib').import_module('{__package__}.reads')"
+_READS_LOG = "reads"
 # The release's own cells may have a compiler to warm up, which is not the student's time.
 _SETUP_SECONDS = 600
 _PATIENCE = 3
@@ -32,13 +35,16 @@ class _SetupFailed(Exception):
     pass
 
 
-def mark(notebook: Notebook, limits: Limits, stop: threading.Event) -> tuple[list[Mark], list[str]]:
-    """A mark for each exercise, and notes on the cells that misbehaved."""
-    marking = _Marking(notebook)
+def mark(notebook: Notebook, limits: Limits, stop: threading.Event) -> tuple[list[Mark], list[str], set[str]]:
+    """A mark for each exercise, notes on the cells that misbehaved, and the paths that the lesson's code read."""
+    marking, paths_read = _Marking(notebook), set()
     while marking.waiting():
         try:
             with fresh_kernel(limits, stop) as kernel:
-                marking.attempt(kernel)
+                try:
+                    marking.attempt(kernel)
+                finally:
+                    paths_read |= logged(kernel.scratch / _READS_LOG)
         except Fault:
             continue  # Its cause has been set aside.
         except _SetupFailed as error:
@@ -48,12 +54,12 @@ def mark(notebook: Notebook, limits: Limits, stop: threading.Event) -> tuple[lis
     notes = [
         f"cell {cell.number}: {status}" for cell, (status, _) in marking.troubles.items() if status in FAULTS
     ]
-    return [marking.marks[each.id] for each in notebook.exercises], notes
+    return [marking.marks[each.id] for each in notebook.exercises], notes, paths_read
 
 
 class _Marking:
     def __init__(self, notebook: Notebook) -> None:
-        self._exercises = notebook.exercises
+        self._lesson, self._exercises = notebook.lesson, notebook.exercises
         self._partial_credit = notebook.partial_credit
         self._plan = plan(notebook)
         self._dropped: list[str] = []
@@ -95,7 +101,8 @@ class _Marking:
 
     def _set_up(self, kernel: Kernel) -> None:
         begin = f"{_EXAMINER}.begin({list(map(answer_name, self._exercises))})"
-        for source in (f"{_EXAMINER}.prepare()", *(cell.source for cell in self._plan.setup), begin):
+        watch = f"{_READS}.watch{str(self._lesson.path), str(kernel.scratch / _READS_LOG)}"
+        for source in (f"{_EXAMINER}.prepare()", watch, *(cell.source for cell in self._plan.setup), begin):
             try:
                 error = kernel.run(source, max(_SETUP_SECONDS, kernel.limits.seconds))
             except Fault as fault:
@@ -115,6 +122,7 @@ class _Marking:
             raise
         self.troubles.pop(cell, None)
         if name:
+            text = syntax_fault(cell.source) or text
             message = f"Cell {cell.number} raised {name}: {text[:1500]}".encode(errors="replace").decode()
             self.troubles[cell] = FAULT_OF_EXCEPTION.get(name, FAILED), message
         return name

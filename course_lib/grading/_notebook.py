@@ -14,6 +14,7 @@ from ..notebook.folders import LessonFolder
 from ..verify import Exercise
 from ._results import Rejected
 from ._text import decode
+from .editions import earlier_exercises
 
 MAX_CELLS = 2000
 OWN = "own"
@@ -64,7 +65,8 @@ def is_shelf(folders: Sequence[str]) -> bool:
 
 
 def read(data: bytes, catalogue: Catalogue) -> Notebook:
-    text, guess = decode(data)
+    text, encoding = decode(data)
+    guess = "" if text.isascii() or encoding.startswith("utf") else encoding
     document = _parse(text, catalogue)
     course = _field(document, "metadata", "course")
     version = _field(course, "format_version")
@@ -92,7 +94,7 @@ def read(data: bytes, catalogue: Catalogue) -> Notebook:
         elif digest not in roles:
             texts.append(cell)
     cells = sorted([*cells, *_answers_among(texts, cells, lesson)], key=lambda cell: cell.number)
-    exercises, is_explained = _shipped(lesson, course, cells), _has_explanations(document, lesson)
+    exercises, is_explained = _shipped(lesson, document, cells), _has_explanations(document, lesson)
     return Notebook(lesson, exercises, tuple(cells), is_explained, guessed_encoding=guess)
 
 
@@ -222,13 +224,15 @@ def _from_elsewhere(lesson: str, catalogue: Catalogue) -> Rejected:
     return Rejected(f"unreadable: it is from the lesson {lesson[:100]}, {state}", is_foreign=True)
 
 
-def _shipped(lesson: LessonFolder, course: Any, cells: list[Cell]) -> tuple[Exercise, ...]:
-    exercises = tuple(lesson.exercises.values())
-    listed = _field(course, "exercises")
-    if _field(course, "lesson") != lesson.name or not isinstance(listed, list):
-        return exercises
+def _shipped(lesson: LessonFolder, document: dict[str, Any], cells: list[Cell]) -> tuple[Exercise, ...]:
+    """All of the lesson's, unless the notebook is an earlier edition. Its own list of them is never believed."""
+    handed_in = [fingerprint(_source(cell)) for cell in document["cells"]]
+    todays = [fingerprint(cell.source) for cell in release(lesson)]
+    earlier = earlier_exercises(lesson.name, handed_in, todays)
+    if earlier is None:
+        return tuple(lesson.exercises.values())
     present = [found for cell in cells for found in (cell.exercise, *_CHECK_CALL.findall(cell.source))]
-    return tuple(each for each in exercises if each.id in listed + present) or exercises
+    return tuple(each for each in lesson.exercises.values() if each.id in earlier + present)
 
 
 def answer_name(exercise: Exercise) -> str:

@@ -1,6 +1,5 @@
 """Each student's feedback page and the class summary: single files, with no scripts and no network."""
 
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,54 +10,37 @@ from urllib.parse import quote
 from ..display.panel import panel, prose
 from ..display.style import BLUE, VERMILION
 from ..notebook.catalogue import Catalogue
-from ..notebook.files import write_whole
 from ..notebook.folders import LessonFolder
-from ._results import NOT_ATTEMPTED, PASSED, UNGRADED, Mark, Result
+from ._results import NOT_ATTEMPTED, PASSED, UNGRADED, Adjustment, Answer, Mark, Result
 from ._students import Student
+from .file_names import file_names
 
 _HEAD = '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="generator" content="course grade">'
 _TONES = {PASSED: "good", NOT_ATTEMPTED: "idle", UNGRADED: "open"}
 _DIAGNOSES_SHOWN = 8
+_LONGEST_CELL = 20_000
 
 
-def write_pages(students: list[Student], catalogue: Catalogue, warning: str, out: Path) -> None:
-    files = _file_names([student.name for student in students])
-    folder = out / "feedback"
-    folder.mkdir(exist_ok=True)
-    for page in set(folder.glob("*.html")) - {folder / name for name in files.values()}:
-        if page.read_bytes().startswith(_HEAD.encode()):  # An earlier run's, for a student who is gone.
-            page.unlink()
+def pages(students: list[Student], catalogue: Catalogue, title: str, warnings: list[str]) -> dict[str, bytes]:
+    """By their paths in the output folder."""
+    names = {name: f"{file}.html" for name, file in file_names([each.name for each in students]).items()}
+    files = {}
     for student in students:
         body = f"<p><strong>Total: {_total(student)}</strong></p>"
         body += "".join(_feedback(each, catalogue) for each in student.results)
-        _write(folder / files[student.name], f"Feedback for {student.name}", body)
-    alarm = panel("bad", warning) if warning else ""
-    _write(out / "summary.html", "Class summary", alarm + _summary(students, files, catalogue))
-
-
-def _file_names(students: list[str]) -> dict[str, str]:
-    """Names that are valid and distinct on every file system."""
-    alike = Counter(student.casefold() for student in students)
-    files = {}
-    for student in students:
-        name = re.sub(r'[\x00-\x1f<>:"/\\|?*]|^\.', "_", student)[:50]
-        if (
-            name != student
-            or alike[student.casefold()] > 1
-            or re.fullmatch(r"(?i)con|prn|aux|nul|(com|lpt)\d", name)
-        ):
-            name += "-" + hashlib.sha256(student.encode()).hexdigest()[:8]
-        files[student] = f"{name}.html"
+        files[f"feedback/{names[student.name]}"] = _page(f"{title}: feedback for {student.name}", body)
+    alarm = panel("bad", "Some work has no sure owner", "".join(map(prose, warnings))) if warnings else ""
+    files["summary.html"] = _page(f"{title}: class summary", alarm + _summary(students, names, catalogue))
     return files
 
 
-def _write(path: Path, title: str, body: str) -> None:
+def _page(title: str, body: str) -> bytes:
     style = Path(__file__).with_name("pages.css").read_text(encoding="utf-8")
     page = (
         f'{_HEAD}<meta name="viewport" content="width=device-width,initial-scale=1"><title>{escape(title)}</title>'
         f"<style>{style}</style><h1>{escape(title)}</h1>{body}</html>\n"
     )
-    write_whole(path, page.encode(errors="replace"))
+    return page.encode(errors="replace")
 
 
 def _score(result: Result | Student) -> str:
@@ -66,7 +48,9 @@ def _score(result: Result | Student) -> str:
 
 
 def _total(student: Student) -> str:
-    return _score(student) + ", marked late" * student.is_late
+    if any(result.is_in_doubt for result in student.results):
+        return "not settled yet"
+    return f"{_score(student)}, marked late" if student.is_late else _score(student)
 
 
 def _feedback(result: Result, catalogue: Catalogue) -> str:
@@ -75,12 +59,29 @@ def _feedback(result: Result, catalogue: Catalogue) -> str:
     parts += [f'<div class="quiet">{escape(result.file)}</div>'] if result.file else []
     if remarks := list(filter(None, [result.problem, *result.notes])):
         parts.append(panel("open", "About this submission", "".join(map(prose, remarks))))
+    if result.adjustment:
+        parts.append(_adjusted(result.adjustment, result.exercises_score))
     for mark in result.marks:
         points = "" if mark.score is None else f", {mark.score} / {mark.points}"
         exercise = catalogue.lessons[result.lesson].exercises[mark.exercise]
         title = f"{exercise.title} ({exercise.id}): {mark.status}{points}"
-        parts.append(panel(_TONES.get(mark.status, "bad"), title, prose(mark.message)))
+        body = _adjusted(mark.adjustment, mark.graders_score) if mark.adjustment else ""
+        body += prose(mark.message) + "".join(map(_quoted, result.answers.get(mark.exercise, ())))
+        parts.append(panel(_TONES.get(mark.status, "bad"), title, body))
     return "".join(parts)
+
+
+def _adjusted(adjustment: Adjustment, before: float | None) -> str:
+    earlier = UNGRADED if before is None else before
+    title = f"Your instructor adjusted this score from {earlier} to {adjustment.score}"
+    return panel("note", title, prose(adjustment.comment))
+
+
+def _quoted(answer: Answer) -> str:
+    source = answer.source.rstrip()
+    if len(source) > _LONGEST_CELL:
+        source = f"{source[:_LONGEST_CELL]}\n[The rest of this cell is left out.]"
+    return f'<div class="answer quiet">Your cell {answer.number}</div><pre>{escape(source)}</pre>'
 
 
 def _summary(students: list[Student], files: dict[str, str], catalogue: Catalogue) -> str:

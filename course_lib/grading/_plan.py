@@ -1,5 +1,6 @@
 """Which of a notebook's cells to run, and in what order."""
 
+import ast
 import builtins
 import re
 import symtable
@@ -84,6 +85,22 @@ def plan(notebook: Notebook) -> Plan:
     return Plan(
         setup, tuple(cells), frozenset(needed), homes, uses, helpers, {c: names[c].defines for c in cells}
     )
+
+
+def syntax_fault(source: str) -> str:
+    """What keeps a cell from compiling, with the line quoted. It is empty for a cell that compiles."""
+    try:
+        python = TransformerManager().transform_cell(source)
+        compile(python, _FILE_NAME, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    except SyntaxError as error:
+        # IPython drops a cell's leading blank lines.
+        lines = source.split("\n")
+        blank = next(place for place, line in enumerate(lines) if line.strip())
+        number = min(blank + (error.lineno or 1), len(source.rstrip().split("\n")))
+        return f"{error.msg}, in line {number} of the cell:\n    {lines[number - 1].strip()}"
+    except (ValueError, RuntimeError, MemoryError):
+        pass  # The kernel's own message says as much.
+    return ""
 
 
 def _names(source: str) -> _Names:

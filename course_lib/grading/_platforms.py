@@ -1,4 +1,4 @@
-"""Whose a file is, by the name that a learning platform gave it."""
+"""Reads the names that Canvas, Moodle and Blackboard give to files, which carry their own numbers."""
 
 import os
 import re
@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from ._results import BLACKBOARD, CANVAS, MOODLE
-from ._roster import Roster
 
 _MOODLE = re.compile(r"(.+?)_(\d+)_assignsubmission_")
 _BLACKBOARD = re.compile(r"(.+?)_attempt_\d{4}(?:-\d\d){5}")
@@ -16,37 +15,43 @@ _CANVAS = re.compile(r"(?<=.)(?=_(late_)?([1-9]\d*)_([1-9]\d*)_.)", re.IGNORECAS
 
 
 @dataclass(frozen=True)
-class Owner:
+class Stamp:
+    """What a platform wrote into a name."""
+
     name: str
-    platform: str = ""
+    platform: str
     number: str = ""
     is_late: bool = False
+    attachment: str = ""
+
+    @property
+    def is_blind(self) -> bool:
+        return self.name == f"Participant {self.number}"
 
 
-def platform_owner(
+def read_stamp(
     name: str,
     is_folder: bool,
     siblings: Collection[str],
-    roster: Roster | None,
     is_known: Callable[[str], bool],
-) -> Owner | None:
+    is_canvas_id: Callable[[str], bool],
+) -> Stamp | None:
     if match := _MOODLE.match(name):
-        is_blind = match[1] == "Participant"
-        return Owner(f"{match[1]} {match[2]}" if is_blind else match[1], MOODLE, match[2])
+        return Stamp(f"Participant {match[2]}" if match[1] == "Participant" else match[1], MOODLE, match[2])
     if match := _BLACKBOARD.match(name):
-        return Owner(_username(match[1], siblings, is_known), BLACKBOARD)
+        return Stamp(_username(match[1], siblings, is_known), BLACKBOARD)
     if is_folder:
         return None
     if match := _ANONYMOUS.match(name):
-        return Owner(match[2], CANVAS, is_late=bool(match[1]))
+        return Stamp(match[2], CANVAS, is_late=bool(match[1]))
 
     def likelihood(match: re.Match[str]) -> tuple[bool, bool, bool, int, int]:
         # A student's name or a file's may hold numbers too. Of them all, an attachment's id is the largest.
-        is_listed = bool(roster and roster.numbered(CANVAS, match[2]))
-        return bool(match[1]), is_listed, is_known(name[: match.start()]), int(match[3]), -match.start()
+        is_named = is_known(name[: match.start()])
+        return bool(match[1]), is_canvas_id(match[2]), is_named, int(match[3]), -match.start()
 
     if match := max(_CANVAS.finditer(name), key=likelihood, default=None):
-        return Owner(name[: match.start()], CANVAS, match[2], bool(match[1]))
+        return Stamp(name[: match.start()], CANVAS, match[2], bool(match[1]), match[3])
     return None
 
 

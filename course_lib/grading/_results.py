@@ -20,7 +20,7 @@ FAULT_OF_EXCEPTION = {"SystemExit": EXITED, "StdinNotImplementedError": ASKED, "
 RIGHT_VALUES, RIGHT_GRADIENT, SOUND = 1, 2, 3
 STAGES = {RIGHT_VALUES: "right values", RIGHT_GRADIENT: "a right gradient on the visible cases"}
 
-CANVAS, MOODLE, BLACKBOARD = "Canvas", "Moodle", "Blackboard"
+CANVAS, MOODLE, BLACKBOARD, BRIGHTSPACE = "Canvas", "Moodle", "Blackboard", "Brightspace"
 
 
 def total(points: Iterable[float]) -> float:
@@ -38,6 +38,26 @@ class Rejected(ValueError):
 
 
 @dataclass(frozen=True)
+class Adjustment:
+    """A score that the instructor gave in place of the grader's."""
+
+    score: float
+    comment: str
+
+    def words(self, before: float | None) -> str:
+        change = f"adjusted from {UNGRADED if before is None else before} to {self.score}"
+        return f"{change}: {self.comment}" if self.comment else change
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One of a student's cells."""
+
+    number: int
+    source: str
+
+
+@dataclass(frozen=True)
 class Mark:
     exercise: str
     points: float
@@ -48,12 +68,24 @@ class Mark:
     stage: int = 0
     """How far an answer that did not pass got. It is measured only for partial credit."""
     share: float = 0
+    adjustment: Adjustment | None = None
 
     @property
-    def score(self) -> float | None:
+    def graders_score(self) -> float | None:
         if self.status == UNGRADED:
             return None
         return total([self.points * (1 if self.status == PASSED else self.share)])
+
+    @property
+    def score(self) -> float | None:
+        return self.adjustment.score if self.adjustment else self.graders_score
+
+    @property
+    def outcome(self) -> str:
+        """The status, and any adjustment."""
+        return (
+            f"{self.status}; {self.adjustment.words(self.graders_score)}" if self.adjustment else self.status
+        )
 
 
 @dataclass
@@ -74,24 +106,57 @@ class Result:
     """Of the course's solutions."""
     is_foreign: bool = False
     """From a lesson that the grader lacks."""
+    is_in_doubt: bool = False
+    """Nothing was found for this lesson, but some work with no sure owner could be it."""
+    digest: str = ""
+    """Of the file."""
+    answers: dict[str, list[Answer]] = field(default_factory=dict)
+    adjustment: Adjustment | None = None
+    """Of the whole lesson's score."""
 
     @property
-    def score(self) -> float | None:
+    def is_marked(self) -> bool:
+        return bool(self.marks or self.adjustment)
+
+    @property
+    def has_ungraded(self) -> bool:
+        return not self.adjustment and any(mark.score is None for mark in self.marks)
+
+    @property
+    def exercises_score(self) -> float | None:
         scores = [mark.score for mark in self.marks if mark.score is not None]
         return None if self.marks and not scores else total(scores)
 
     @property
+    def score(self) -> float | None:
+        return self.adjustment.score if self.adjustment else self.exercises_score
+
+    @property
+    def points(self) -> float:
+        return total([self.forfeited, *(mark.points for mark in self.marks)])
+
+    @property
     def max_score(self) -> float:
         # The grader's missing framework must not lower a student's percentage.
-        graded = [mark for mark in self.marks if mark.status != UNGRADED]
-        return total([self.forfeited, *(mark.points for mark in graded or self.marks)])
+        graded = [mark.points for mark in self.marks if mark.score is not None]
+        return total(graded) if graded and self.has_ungraded else self.points
 
     @property
     def status(self) -> str:
+        adjusted = [
+            f"{mark.exercise}: {mark.adjustment.words(mark.graders_score)}"
+            for mark in self.marks
+            if mark.adjustment
+        ]
+        if self.adjustment:
+            adjusted.append(self.adjustment.words(self.exercises_score))
+        return "; ".join([*self._findings(), *adjusted, *self.notes])
+
+    def _findings(self) -> list[str]:
         if self.problem:
-            return "; ".join([self.problem, *self.notes])
+            return [self.problem]
         statuses = {mark.status for mark in self.marks}
         if statuses == {UNGRADED}:
-            return "; ".join([f"{UNGRADED}: {self.marks[0].message}", *self.notes])
+            return [f"{UNGRADED}: {self.marks[0].message}"]
         unusual = [f"{m.exercise}: {m.status}" for m in self.marks if m.status in (*FAULTS, UNGRADED)]
-        return "; ".join([NOT_ATTEMPTED if statuses == {NOT_ATTEMPTED} else "graded", *unusual, *self.notes])
+        return [NOT_ATTEMPTED if statuses == {NOT_ATTEMPTED} else "graded", *unusual]

@@ -11,6 +11,7 @@ from ..notebook.files import write_whole
 from ._kernel import Limits
 from ._notebook import Notebook, release
 from ._results import FAULTS, UNGRADED, Mark
+from .reads import States
 
 FORMAT_VERSION = 1
 _FRAMEWORKS = ("torch", "warp-lang", "taichi", "slangtorch", "luisa-python", "triton", "slangpy")
@@ -22,27 +23,30 @@ class Store:
         self._folder = folder
         self._limits = asdict(limits)
         self._grader = _grader_digest()
+        self._states = States()
 
     def load(self, notebook: Notebook) -> tuple[list[Mark], list[str]] | None:
         try:
             record = json.loads(self._path(notebook).read_bytes())
-            if record["format_version"] != FORMAT_VERSION:
+            if record["format_version"] != FORMAT_VERSION or not self._states.are_as(record["reads"]):
                 return None
             marks, notes = [Mark(**each) for each in record["marks"]], record["notes"]
             # Other limits can change only a result that met one.
             met_limit = notes or any(mark.status in FAULTS for mark in marks)
             return None if met_limit and record["limits"] != self._limits else (marks, notes)
         except (OSError, ValueError, KeyError, TypeError):
-            return None  # Absent or damaged, and either way grading again mends it.
+            return None  # Absent or damaged, and either way grading again replaces it.
 
-    def save(self, notebook: Notebook, marks: list[Mark], notes: list[str]) -> None:
-        if all(mark.status != UNGRADED for mark in marks):  # The machine may be mended by the next run.
+    def save(self, notebook: Notebook, marks: list[Mark], notes: list[str], paths_read: set[str]) -> None:
+        if all(mark.status != UNGRADED for mark in marks):  # The machine may be fixed by the next run.
             record = {
                 "format_version": FORMAT_VERSION,
                 "lesson": notebook.lesson.name,
                 "limits": self._limits,
+                "reads": self._states.of(paths_read),
+                "marks": list(map(asdict, marks)),
+                "notes": notes,
             }
-            record |= {"marks": list(map(asdict, marks)), "notes": notes}
             write_whole(self._path(notebook), json.dumps(record, indent=1).encode())
 
     def _path(self, notebook: Notebook) -> Path:
@@ -58,7 +62,7 @@ class Store:
 
 
 def _grader_digest() -> str:
-    """Changes with the library and the frameworks, so that a mended one grades everyone again."""
+    """Changes with the library and the frameworks, so that a corrected one grades everyone again."""
     digest = hashlib.sha256()
     for path in sorted(PACKAGE.rglob("*")):
         if path.suffix in (".py", ".json", ".slang", ".h", ".cpp"):

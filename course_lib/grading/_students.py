@@ -1,14 +1,21 @@
-"""Puts names from the submissions and rows of the roster together, into the students of the class."""
+"""Puts the submissions and the roster's rows together, into the students of the class."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from ._layout import HandedIn
-from ._results import CANVAS, Result, total
-from ._roster import Roster, Row, key
+from ._results import Result, total
+from ._roster import Roster, Row
+from ._submissions import File
+from .owners import NOT_LISTED, Submission
+from .words import key
 
-_Identity = tuple[str, str, str]
-"""A name, and the platform and number that came with it."""
+
+@dataclass(frozen=True, eq=False)
+class HandedIn:
+    file: File
+    inner_folders: tuple[str, ...]
+    """Between the student's own folder and the file."""
+    is_late: bool = False
 
 
 @dataclass(eq=False)
@@ -18,11 +25,20 @@ class Student:
     row: Row | None = None
     flag: str = ""
     """Why no row of the roster is theirs."""
+    may_be_a_group: bool = False
     results: list[Result] = field(default_factory=list)
+
+    @property
+    def group(self) -> str:
+        return self.row.group if self.row else ""
 
     @property
     def is_late(self) -> bool:
         return any(result.is_late for result in self.results)
+
+    @property
+    def has_marks(self) -> bool:
+        return any(result.is_marked for result in self.results)
 
     @property
     def max_score(self) -> float:
@@ -31,75 +47,100 @@ class Student:
     @property
     def score(self) -> float | None:
         """None while any of the work is ungraded, since part of a mark must not pass for the whole."""
-        if any(mark.score is None for result in self.results for mark in result.marks):
+        if any(result.has_ungraded for result in self.results):
             return None
         return total(result.score or 0 for result in self.results)
 
 
-def enrol(downloads: list[list[HandedIn]], roster: Roster | None) -> list[Student]:
-    numbers = defaultdict(set)
-    for each in (each for download in downloads for each in download if each.owner.number):
-        numbers[each.owner.name].add((each.owner.platform, each.owner.number))
-
-    def identity(each: HandedIn) -> _Identity:
-        theirs = numbers[each.owner.name]
-        # A plain folder of the same name is the same student's, unless there are namesakes.
-        platform, number = min(theirs) if len(theirs) == 1 else (each.owner.platform, each.owner.number)
-        return each.owner.name, platform * bool(number), number
-
-    students: dict[object, Student] = {}
-    for download in downloads:
-        matches = _match(list(dict.fromkeys(map(identity, download))), roster, numbers) if roster else {}
-        for each in download:
-            name, _, number = who = identity(each)
-            row, flag = matches.get(who, (None, ""))
-            name = f"{name} ({number})" if number and len(numbers[name]) > 1 else name
-            students.setdefault(row or who, Student(name, row=row, flag=flag)).work.append(each)
+def enrol(downloads: list[list[Submission]], roster: Roster | None) -> list[Student]:
+    students = _without_a_row(downloads)
     if roster:
-        column = naming_column(roster, list(students.values()))
-        for row in roster.rows:
-            students.setdefault(row, Student(row.names[column] or next(filter(None, row.names)), row=row))
-    taken: set[str] = set()
-    for student in students.values():
-        if student.name in taken:
-            others = (value for value in (student.row.names if student.row else ()) if value != student.name)
-            student.name += f" ({next(filter(None, others), len(taken))})"
-        taken.add(student.name)
-    return sorted(students.values(), key=lambda student: (student.name.casefold(), student.name))
+        students += _of_roster(roster, [each for download in downloads for each in download if each.rows])
+    for student in students:
+        # Other files matter only where a student has handed in nothing else: then one explains the zero.
+        student.work = [each for each in student.work if each.file.is_work] or student.work[-1:]
+    _make_names_distinct(students)
+    return sorted(students, key=lambda student: (student.name.casefold(), student.name))
+
+
+def _handed_in(submission: Submission) -> list[HandedIn]:
+    entry = submission.entry
+    is_late = bool(entry.stamp and entry.stamp.is_late)
+    return [HandedIn(file, file.parts[len(entry.path) : -1], is_late) for file in entry.files]
+
+
+def _of_roster(roster: Roster, submissions: list[Submission]) -> list[Student]:
+    students = {row: Student("", row=row) for row in roster.rows}
+    for submission in submissions:
+        work = _handed_in(submission)
+        for row in roster.team(submission.rows[0]):
+            students[row].work += work
+            students[row].may_be_a_group |= submission.may_be_a_groups
+            if not row.group and not submission.may_be_a_groups:
+                students[row].name = students[row].name or submission.name
+    column = naming_column(roster, list(students.values()))
+    for row, student in students.items():
+        student.name = student.name or next(filter(str.strip, [row.names[column], *row.names, *row.cells]))
+    return list(students.values())
+
+
+def _without_a_row(downloads: list[list[Submission]]) -> list[Student]:
+    """Work under one name is one student's, unless something shows that there are namesakes."""
+    numbers: dict[str, set[str]] = defaultdict(set)
+    for submission in (each for download in downloads for each in download):
+        if submission.entry.stamp and submission.entry.stamp.number:
+            numbers[submission.name].add(submission.entry.stamp.number)
+    students: dict[object, Student] = {}
+    for place, download in enumerate(downloads):
+        folders = Counter(name for name, _ in {(each.name, each.entry.path[:-1]) for each in download})
+        for submission in download:
+            if submission.rows:
+                continue
+            name, entry = submission.name, submission.entry
+            identity: object = name
+            if entry.stamp and entry.stamp.number:
+                if len(numbers[name]) > 1:
+                    identity = name = f"{name} ({entry.stamp.number})"
+            elif (
+                entry.path
+                and not entry.stamp
+                and (folders[name] > 1 or submission.problem not in ("", NOT_LISTED))
+            ):
+                name = "/".join((*entry.path[:-1], entry.label))
+                identity = place, name
+            students.setdefault(identity, Student(name, flag=submission.problem)).work += _handed_in(
+                submission
+            )
+    return list(students.values())
+
+
+def _make_names_distinct(students: list[Student]) -> None:
+    """A namesake gets a value from their row that the others lack, or else a number."""
+    namesakes = defaultdict(list)
+    for student in students:
+        namesakes[student.name].append(student)
+    taken = set(namesakes)
+    for name, sharing in namesakes.items():
+        if len(sharing) == 1:
+            continue
+        values = {each: [each.row.number, *each.row.names, *each.row.cells] for each in sharing if each.row}
+        uses = Counter(value for theirs in values.values() for value in set(theirs))
+        if len(sharing) - len(values) == 1:
+            sharing = list(values)  # The one with no row keeps the name of their file.
+        for number, student in enumerate(sharing, 1):
+            own = [
+                value
+                for value in values.get(student, ())
+                if uses[value] == 1 and key(value) not in ("", key(name))
+            ]
+            student.name = f"{name} ({own[0].strip() if own else number})"
+            while student.name in taken:
+                student.name += "+"
+            taken.add(student.name)
 
 
 def naming_column(roster: Roster, students: list[Student]) -> int:
-    """Which of `roster.columns` the submissions are named from."""
-    named = [(key(each.name), each.row.names) for each in students if each.row and each.work]
-    return max(range(len(roster.columns)), key=lambda i: sum(key(names[i]) == name for name, names in named))
-
-
-def _match(
-    identities: list[_Identity], roster: Roster, numbers: dict[str, set[tuple[str, str]]]
-) -> dict[_Identity, tuple[Row | None, str]]:
-    """The surest evidence goes first. A tie is never settled by guessing: it would give away somebody's mark."""
-    fits = {}
-    for who in identities:
-        name, platform, number = who
-        looseness, rows = roster.called(name)
-        if numbered := roster.numbered(platform, number):
-            looseness, rows = -2, numbered
-        elif platform == CANVAS and (rows or len(roster.columns) == 1):
-            # Another list's ids may be Canvas's too, but they never overrule a name.
-            agreeing = [row for row in rows or roster.rows if number in row.names]
-            looseness, rows = (-1, agreeing) if agreeing else (looseness, rows)
-        if looseness >= 0 and (len(numbers[name]) > 1 or (number and platform == roster.platform)):
-            looseness = 3  # The name is a namesake's, or the platform's number for it is another.
-        fits[who] = looseness, rows
-    matches: dict[_Identity, tuple[Row | None, str]] = dict.fromkeys(identities, (None, "not on the roster"))
-    taken: set[Row] = set()
-    for level in sorted({looseness for looseness, _ in fits.values()}):
-        free = {who: [r for r in rows if r not in taken] for who, (at, rows) in fits.items() if at == level}
-        claims = Counter(row for rows in free.values() for row in rows)
-        for who, rows in free.items():
-            if len(rows) == 1 and claims[rows[0]] == 1:
-                matches[who] = rows[0], ""
-                taken.add(rows[0])
-            elif rows:
-                matches[who] = None, "not matched on the roster, since namesakes cannot be told apart"
-    return matches
+    """Which of `roster.naming_columns` the submissions are named from."""
+    named = [(key(each.name), each.row.names) for each in students if each.row and each.work and each.name]
+    places = range(len(roster.naming_columns))
+    return max(places, key=lambda place: sum(key(names[place]) == name for name, names in named))

@@ -2,36 +2,45 @@
 
 import csv
 import io
-from pathlib import Path
 
-from ..notebook.files import write_whole
+from ._results import Result, total
 from ._students import Student
 
 Table = list[list[object]]
 
 
-def write_tables(students: list[Student], out: Path) -> None:
+def tables(students: list[Student]) -> dict[str, bytes]:
     results = [result for student in students for result in student.results]
-    tables: dict[str, tuple[str, Table]] = {
+    contents: dict[str, tuple[str, Table]] = {
         "grades.csv": (
             "student,lesson,score,max_score,status",
             [[r.student, r.lesson, r.score, r.max_score, r.status] for r in results],
         ),
         "exercises.csv": (
             "student,lesson,exercise,score,max_score,status,diagnosis,file",
-            [
-                [r.student, r.lesson, m.exercise, m.score, m.points, m.status, m.diagnosis, r.file]
-                for r in results
-                for m in r.marks
-            ],
+            [row for result in results for row in _exercise_rows(result)],
         ),
         "totals.csv": (
             "student,score,max_score,late,roster",
             [[s.name, s.score, s.max_score, yes_or_no(s.is_late), s.flag] for s in students],
         ),
     }
-    for name, (header, rows) in tables.items():
-        write_whole(out / name, csv_bytes([[*header.split(",")], *rows]))
+    return {name: csv_bytes([[*header.split(",")], *rows]) for name, (header, rows) in contents.items()}
+
+
+def _exercise_rows(result: Result) -> Table:
+    start = [result.student, result.lesson]
+    rows: Table = [
+        [*start, mark.exercise, mark.score, mark.points, mark.outcome, mark.diagnosis, result.file]
+        for mark in result.marks
+    ]
+    if result.adjustment:
+        # The difference, so that a student's rows still add up to their score.
+        difference = total([result.adjustment.score, -(result.exercises_score or 0)])
+        rows.append(
+            [*start, "", difference, 0, result.adjustment.words(result.exercises_score), "", result.file]
+        )
+    return rows
 
 
 def csv_bytes(table: Table, bom: bool = True, escape: bool = True) -> bytes:

@@ -1,8 +1,8 @@
 """Grades a class's files, into a row for each student and lesson."""
 
+import hashlib
 import os
 import threading
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 
@@ -12,16 +12,27 @@ from ..notebook.assignment import Assignment
 from ..notebook.catalogue import Catalogue
 from . import _notebook
 from ._kernel import Limits
-from ._layout import HandedIn
 from ._marking import mark
 from ._notebook import Notebook
-from ._results import FAILED, SOUND, STAGES, UNGRADED, Mark, Rejected, Result, total
+from ._results import FAILED, SOUND, STAGES, UNGRADED, Mark, Rejected, Result
 from ._store import Store
-from ._students import Student
+from ._students import HandedIn, Student
+from .answers import answers_in
+from .rows import rows_of
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def points_of(catalogue: Catalogue, assignment: Assignment | None) -> dict[str, dict[str, float]]:
+    """For each lesson that could be graded, by exercise."""
+    if assignment:
+        return assignment.points
+    return {
+        name: {each.id: each.points for each in lesson.exercises.values()}
+        for name, lesson in catalogue.lessons.items()
+    }
 
 
 @dataclass
@@ -37,16 +48,17 @@ class Batch:
     _stop: threading.Event = field(default_factory=threading.Event)
     _starters_lock: threading.Lock = field(default_factory=threading.Lock)
 
+    def __post_init__(self) -> None:
+        self._points = points_of(self.catalogue, self.assignment)
+
     def grade(self, students: list[Student], jobs: int) -> None:
-        """Fills in each student's `results`."""
+        """Fills in each student's `results`. A group's work is graded once."""
+        work = dict.fromkeys(each for student in students for each in student.work)
         # Threads suffice: each only waits for its kernel's process.
         with ThreadPoolExecutor(jobs) as pool:
             try:
-                futures = {
-                    s: [pool.submit(self._grade_one, s.name, each) for each in s.work] for s in students
-                }
-                waiting = [future for theirs in futures.values() for future in theirs]
-                for future in tqdm(waiting, "Grading", unit="file"):
+                futures = {each: pool.submit(self._grade_one, each) for each in work}
+                for future in tqdm(futures.values(), "Grading", unit="file"):
                     # A signal that lands on another thread does not end a wait that has no time limit.
                     while not wait([future], timeout=0.2).done:
                         pass
@@ -54,26 +66,25 @@ class Batch:
             finally:
                 self._stop.set()
                 pool.shutdown(cancel_futures=True)
+        results = {each: future.result() for each, future in futures.items()}
         # A shelf of our solutions holds every lesson, and so says nothing of which were set.
-        seen = {r.lesson for r in (future.result() for future in waiting) if r.marks or not r.is_copy}
+        seen = {each.lesson for each in results.values() if each.marks or not each.is_copy}
         self.lessons = list(self.assignment.points) if self.assignment else sorted(seen - {""})
+        points = {lesson: self._points[lesson] for lesson in self.lessons}
         for student in students:
-            student.results = self._rows(student, [future.result() for future in futures[student]])
+            student.results = rows_of(student, [results[each] for each in student.work], points)
 
-    def _points(self, lesson: str) -> dict[str, float]:
-        if self.assignment or not lesson:
-            return self.assignment.points.get(lesson, {}) if self.assignment else {}
-        return {each.id: each.points for each in self.catalogue.lessons[lesson].exercises.values()}
-
-    def _grade_one(self, student: str, handed_in: HandedIn) -> Result:
+    def _grade_one(self, handed_in: HandedIn) -> Result:
         file = handed_in.file
-        result = Result(student, "", file.name, is_late=handed_in.owner.is_late)
+        result = Result("", "", file.name, is_late=handed_in.is_late)
         try:
-            notebook = _notebook.read(file.read(), self.catalogue)
+            data = file.read()
+            result.digest = hashlib.sha256(data).hexdigest()
+            notebook = _notebook.read(data, self.catalogue)
         except Rejected as error:
             problem = f"{error} [{file.name}]"
             return replace(result, lesson=error.lesson, problem=problem, is_foreign=error.is_foreign)
-        lesson, points = notebook.lesson, self._points(notebook.lesson.name)
+        lesson, points = notebook.lesson, self._points.get(notebook.lesson.name, {})
         result.lesson, result.is_copy = lesson.name, notebook.is_copy_in(handed_in.inner_folders)
         if result.is_copy and _notebook.is_shelf(handed_in.inner_folders):
             return replace(result, problem=f"refused: it is a copy of the course's solutions [{file.name}]")
@@ -85,6 +96,7 @@ class Batch:
         marks, notes, is_reused = self._marks(notebook)
         self.reuses.append(is_reused)
         result.marks = [self._credited(replace(m, points=points[m.exercise]), notebook) for m in marks]
+        result.answers = answers_in(notebook)
         result.notes = [
             *notes,
             *(f"cell {c.number} was markdown, and was run" for c in notebook.cells if c.is_text),
@@ -100,8 +112,8 @@ class Batch:
     def _marks(self, notebook: Notebook) -> tuple[list[Mark], list[str], bool]:
         if stored := self.store.load(notebook):
             return *stored, True
-        marks, notes = mark(notebook, self.limits, self._stop)
-        self.store.save(notebook, marks, notes)
+        marks, notes, paths_read = mark(notebook, self.limits, self._stop)
+        self.store.save(notebook, marks, notes, paths_read)
         return marks, notes, False
 
     def _credited(self, found: Mark, notebook: Notebook) -> Mark:
@@ -117,39 +129,3 @@ class Batch:
         share = (found.stage - starter.stage) / (SOUND - starter.stage)
         message = f"{found.message}\n\nPartial credit for {STAGES[found.stage]}."
         return replace(found, status=FAILED, share=share, message=message)
-
-    def _rows(self, student: Student, results: list[Result]) -> list[Result]:
-        groups = defaultdict(list)
-        for result in results:
-            groups[result.lesson].append(result)
-        loose = groups.pop("", [])
-        skipped = [lesson for lesson in self.lessons if lesson not in groups]
-        damaged = [result for result in loose if not result.is_foreign]
-        if len(self.lessons) == 1 and skipped and damaged:  # It can be for no other lesson.
-            loose.remove(damaged[0])
-            groups[skipped.pop()] = damaged[:1]
-        others = sorted(groups.keys() - self.lessons)
-        missing = (
-            f"missing: only {', '.join(others)} was handed in" if others else "missing: nothing was handed in"
-        )
-        rows = []
-        for lesson in self.lessons:
-            # The best notebook counts. Dates would not do: downloading and unzipping reset them.
-            ranked = sorted(
-                groups[lesson], key=lambda r: (r.is_copy, not r.marks, -(r.score or 0), r.is_late, r.file)
-            )
-            best, *rest = ranked or [Result(student.name, lesson, problem=missing)]
-            if rivals := [f"{r.file} scored {r.score}" for r in rest if r.marks and not r.is_copy]:
-                best.notes.append(f"duplicate notebooks: {best.file} counts as the best; {', '.join(rivals)}")
-            if copies := [r.file for r in rest if r.is_copy]:
-                best.notes.append(f"a copy of the course's solutions was not counted: {', '.join(copies)}")
-            forfeited = 0 if best.marks else total(self._points(lesson).values())
-            rows.append(replace(best, lesson=lesson, forfeited=forfeited))
-            # A damaged file keeps its row, but the lesson's points are counted once.
-            loose += [replace(r, lesson="") for r in rest if not r.marks and not r.is_copy]
-        if not rows and not loose:
-            loose = [replace(r, lesson="") for r in results[:1]] or [
-                Result(student.name, "", problem=missing)
-            ]
-        rows = sorted(rows + loose, key=lambda result: (result.lesson, result.file))
-        return [replace(row, notes=[*row.notes, student.flag]) if student.flag else row for row in rows]

@@ -13,27 +13,37 @@ from pathlib import Path
 from ..notebook.assignment import Assignment
 from ..notebook.catalogue import Catalogue, all_lessons
 from ..notebook.cells import require_notebooks
-from ..notebook.files import require_folder, write_whole, writing_into
+from ..notebook.files import require_folder, write_new, writing_into
 from ..notebook.folders import LessonFolder
-from . import _notebook
-from ._earlier import OUTPUTS, keep_earlier
-from ._gradebook import gradebook, require_gradebook
+from ..notebook.outputs import write_outputs
+from . import _notebook, report
+from ._earlier import would_drop_marks
+from ._gradebook import PlatformGradebook, plain_gradebook
 from ._gradescope import results_json
 from ._kernel import Limits
-from ._layout import HandedIn, Layout
-from ._pages import write_pages
-from ._platforms import Owner
+from ._layout import Layout
+from ._pages import pages
 from ._results import MOODLE, Rejected
 from ._roster import Roster, read_roster
 from ._store import Store
 from ._students import Student, enrol
 from ._submissions import File, collect
-from ._tables import write_tables
-from ._text import require_decoder
-from .batch import Batch, usable_cores
+from ._tables import tables
+from .adjustments import apply_adjustments, read_adjustments, start_adjustments
+from .answer_folders import answer_folders
+from .batch import Batch, points_of, usable_cores
+from .columns import MarksColumn, find_column
+from .directory import Directory
+from .owners import Download, find_owners, given_to
+from .report import warn
+from .rows import doubt_absences
+from .tree import tree_of
+from .uploads import Uploads
+from .words import held_by
 
 DEFAULT_MEGABYTES = 4000
 _UNTITLED = "Differentiable Kernels"
+_TABLES = ("grades.csv", "exercises.csv", "totals.csv", "gradebook.csv")
 _PARTIAL = "PARTIAL.txt"
 _PARTIAL_WORDS = (
     b"The last run did not finish, so the output here is partial or an earlier run's. Run it again.\n"
@@ -53,7 +63,6 @@ def grade(
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal cannot show must not stop the run.
         sys.stdout.reconfigure(errors="replace")
-    require_decoder()
     limits = _limits(timeout)
     if jobs is not None and jobs < 1:
         raise ValueError(f"--jobs is {jobs}. Give 1 or more.")
@@ -63,34 +72,47 @@ def grade(
         require_notebooks, lambda each: each.exercises, LessonFolder.hidden_cases
     )
     for problem in catalogue.problems.values():
-        _warn(f"Left out: {problem}")
+        warn(f"Left out: {problem}")
     title = assignment.title if assignment else _UNTITLED
+    points = points_of(catalogue, assignment)
     with contextlib.ExitStack() as stack:
-        downloads = {source: stack.enter_context(collect(source)) for source in sources}
-        # All of this comes first, so that a bad roster is heard of now and not after the whole class has run.
-        roster = None
-        if roster_file:
-            parts = {part for files in downloads.values() for file in files for part in file.parts}
-            layout = Layout(None, catalogue.lessons, lambda file: "")
-            owners = {each.owner.name for files in downloads.values() for each in layout.read(files, "")[0]}
-            roster = read_roster(roster_file, {*parts, *(Path(part).stem for part in parts), *owners})
-            require_gradebook(roster, title)
-        students = enrol(_read_layouts(downloads, catalogue, roster, only_student), roster)
+        downloads = [
+            Download(source.resolve().name, tree_of(stack.enter_context(collect(source))))
+            for source in sources
+        ]
+        # All of this comes first, so that a bad file is heard of now and not after the whole class has run.
+        roster = _roster(roster_file, downloads) if roster_file else None
+        directory = Directory(roster) if roster else None
+        column = _column(roster, title)
         if only_student:
-            students = students or [Student(only_student)]
+            students = _one_student(only_student, downloads, directory)
+        else:
+            students = _class(downloads, directory, catalogue)
         if not students:
             raise ValueError(f"{sources[0]} holds no notebooks. Expected a folder for each student.")
-        _warn_of_unmatched(students, roster)
+        changes = read_adjustments(out, students, directory, points)
+
         stack.enter_context(writing_into(out))
         stack.enter_context(_unfinished(out))
         batch = Batch(catalogue, assignment, Store(out / ".results", limits), limits)
         batch.grade(students, jobs or usable_cores())
-        _write(students, batch, roster, title, out)
-    _report(students, batch, roster, out)
-
-
-def _warn(words: str) -> None:
-    print(words, file=sys.stderr)
+        _note_moodles_lateness(students, roster)
+        apply_adjustments(changes, points)
+        warnings = report.ownership_warnings(students, roster, doubt_absences(students))
+        book = PlatformGradebook(roster, column, Uploads(out)) if roster and column else None
+        files = tables(students) | answer_folders(students) | pages(students, catalogue, title, warnings)
+        files["gradebook.csv"] = (
+            book.filled(students) if book else plain_gradebook(students, roster, batch.lessons)
+        )
+        if len(students) == 1 and students[0].score is not None:
+            files["results.json"] = results_json(students[0], catalogue)
+        _write(files, students, out)
+        if book:
+            book.uploads.save()
+    _report(students, batch, len(changes), warnings)
+    if book and any(student.row and student.work for student in students):
+        report.report_upload(book, out)
+    print(f"The grades are in {out / 'grades.csv'}. Open {out / 'summary.html'} in a browser.")
 
 
 def _limits(timeout: float) -> Limits:
@@ -105,27 +127,46 @@ def _limits(timeout: float) -> Limits:
 def _require_room_for_output(out: Path, sources: Sequence[Path], roster_file: Path | None) -> None:
     if any(out.resolve().is_relative_to(source.resolve()) for source in sources):
         raise ValueError(f"{out} is inside the submissions, which are never changed. Choose another --out.")
-    if roster_file and roster_file.resolve() in {out.resolve() / name for name in OUTPUTS}:
+    for source in sources:
+        if any(source.resolve().is_relative_to(out.resolve() / name) for name in ("answers", "feedback")):
+            raise ValueError(f"The results would go inside the submissions, {source}. Choose another --out.")
+    if roster_file and roster_file.resolve() in {out.resolve() / name for name in _TABLES}:
         raise ValueError(
             f"The results would replace the roster {roster_file}. Move it, or choose another --out."
         )
     require_folder(out)
 
 
-def _read_layouts(
-    downloads: dict[Path, list[File]], catalogue: Catalogue, roster: Roster | None, only_student: str | None
-) -> list[list[HandedIn]]:
-    layout, read = Layout(roster, catalogue.lessons, partial(_own_lesson, catalogue)), []
-    for source, files in downloads.items():
-        if only_student:
-            work = [file for file in files if file.is_work] or files[-1:]
-            found = [HandedIn(file, Owner(only_student), file.parts[:-1]) for file in work]
-            words = f"everything is {only_student}'s"
-        else:
-            found, words = layout.read(files, source.resolve().name)
-        print(f"Layout of {source}. Students: {words or 'none'}.", flush=True)
-        read.append(found)
-    return read
+def _roster(file: Path, downloads: list[Download]) -> Roster:
+    labels = (entry.label for download in downloads for entry in download.root.descendants())
+    roster = read_roster(file, held_by(labels))
+    if roster.groups:
+        print(report.group_words(roster))
+    return roster
+
+
+def _column(roster: Roster | None, title: str) -> MarksColumn | None:
+    if roster is None or not roster.platform:
+        return None
+    column = find_column(roster, title)
+    print(report.column_words(roster, column))
+    return column
+
+
+def _class(downloads: list[Download], directory: Directory | None, catalogue: Catalogue) -> list[Student]:
+    found = find_owners(downloads, directory, Layout(catalogue.lessons, partial(_own_lesson, catalogue)))
+    for download, submissions in zip(downloads, found, strict=True):
+        print(
+            f"Layout of {download.name}. Students: {report.layout_words(download, submissions)}.", flush=True
+        )
+    return enrol(found, directory.roster if directory else None)
+
+
+def _one_student(name: str, downloads: list[Download], directory: Directory | None) -> list[Student]:
+    found = [[given_to(name, download, directory)] for download in downloads]
+    for download in downloads:
+        print(f"Layout of {download.name}. Students: everything is {name}'s.", flush=True)
+    return enrol(found, directory.roster if directory else None)
 
 
 def _own_lesson(catalogue: Catalogue, file: File) -> str:
@@ -133,27 +174,7 @@ def _own_lesson(catalogue: Catalogue, file: File) -> str:
         notebook = _notebook.read(file.read(), catalogue)
     except Rejected as error:
         return error.lesson
-    return (
-        ""
-        if _notebook.is_shelf(file.parts[1:-1]) and notebook.is_copy_in(file.parts)
-        else notebook.lesson.name
-    )
-
-
-def _warn_of_unmatched(students: list[Student], roster: Roster | None) -> None:
-    if unmatched := [student.name for student in students if student.flag]:
-        _warn(f"Handed in, but not on the roster: {', '.join(unmatched)}")
-    if warning := _nobody_matched(students, roster):
-        _warn(warning)
-
-
-def _nobody_matched(students: list[Student], roster: Roster | None) -> str:
-    if roster is None or any(student.row and student.work for student in students):
-        return ""
-    return (
-        f"WARNING: NOBODY on the roster {roster.path.name} was matched with a submission. Do not submit these "
-        "marks. Is it the right roster, and was the layout read rightly?"
-    )
+    return notebook.lesson.name
 
 
 @contextlib.contextmanager
@@ -168,56 +189,57 @@ def _unfinished(out: Path) -> Iterator[None]:
             signal.signal(each, signal.SIG_IGN)
         raise KeyboardInterrupt
 
-    write_whole(out / _PARTIAL, _PARTIAL_WORDS)
+    label = out / _PARTIAL
+    write_new(label, _PARTIAL_WORDS)
     try:
         for each in previous:
             signal.signal(each, interrupt)
         yield
     except KeyboardInterrupt:
         with contextlib.suppress(OSError):  # The terminal may be gone.
-            _warn(f"Interrupted, so the output in {out} is partial. Run the same command to go on from here.")
+            warn(f"Interrupted, so the output in {out} is partial. Run the same command to go on from here.")
         raise
     finally:
         for each, handler in previous.items():
             signal.signal(each, handler)
-    (out / _PARTIAL).unlink(missing_ok=True)
+    if label.is_file() and label.read_bytes() == _PARTIAL_WORDS:
+        label.unlink()
 
 
-def _write(students: list[Student], batch: Batch, roster: Roster | None, title: str, out: Path) -> None:
-    if roster and roster.platform == MOODLE and (status := roster.column("Status")):
-        for student in students:  # Moodle marks lateness here, and not in a file's name.
-            for result in student.results if student.row and " late" in student.row.cells[status] else ():
+def _note_moodles_lateness(students: list[Student], roster: Roster | None) -> None:
+    """Moodle marks it in the worksheet, and not in a file's name."""
+    status = roster.column("Status") if roster and roster.platform == MOODLE else None
+    for student in students:
+        if status is not None and student.row and " late" in student.row.cells[status]:
+            for result in student.results:
                 result.is_late = True
-    if aside := keep_earlier([result for student in students for result in student.results], out):
-        _warn(
-            f"WARNING: this run drops or lowers earlier marks. The earlier tables and pages are kept in {aside}. "
+
+
+def _write(files: dict[str, bytes], students: list[Student], out: Path) -> None:
+    results = [result for student in students for result in student.results]
+    drops_marks = would_drop_marks(results, out / "grades.csv")
+    kept = write_outputs(out, files, command="grade", remove_stale=True, keep_all=drops_marks)
+    if drops_marks:
+        warn(
+            f"WARNING: this run drops or lowers earlier marks. The earlier tables and pages are kept in {kept}. "
             "To add late work, name every download in one command."
         )
-    write_tables(students, out)
-    write_whole(out / "gradebook.csv", gradebook(students, roster, title, batch.lessons))
-    if len(students) == 1 and students[0].score is not None:
-        write_whole(out / "results.json", results_json(students[0], batch.catalogue))
-    else:
-        (out / "results.json").unlink(missing_ok=True)
-    write_pages(students, batch.catalogue, _nobody_matched(students, roster), out)
+    start_adjustments(out)
 
 
-def _report(students: list[Student], batch: Batch, roster: Roster | None, out: Path) -> None:
+def _report(students: list[Student], batch: Batch, adjustments: int, warnings: list[str]) -> None:
     print(f"Students: {len(students)}. Lessons: {', '.join(batch.lessons) or 'none'}.")
     print(
         f"Notebooks graded: {batch.reuses.count(False)}. Unchanged, and not run again: {batch.reuses.count(True)}."
     )
+    if adjustments:
+        print(f"Adjustments applied: {adjustments}.")
     statuses = [result.status for student in students for result in student.results]
     if unusual := sum(status not in ("graded", "not attempted") for status in statuses):
         print(f"Rows whose status is worth reading: {unusual}.")
     if incomplete := sum(student.score is None for student in students):
-        _warn(
+        warn(
             f"The marks are partial. Students with ungraded work, and so no total: {incomplete}. See `course doctor`."
         )
-    if warning := _nobody_matched(students, roster):
-        _warn(warning)
-    elif roster and roster.platform:
-        print(f"Upload {out / 'gradebook.csv'} to {roster.platform}.")
-        if unmatched := [student.name for student in students if student.flag]:
-            _warn(f"It has no row for these, whose marks are in totals.csv: {', '.join(unmatched)}")
-    print(f"The grades are in {out / 'grades.csv'}. Open {out / 'summary.html'} in a browser.")
+    for warning in warnings:
+        warn(warning)

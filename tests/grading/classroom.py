@@ -9,8 +9,16 @@ import nbformat
 
 from course_lib.authoring._notebooks import make_notebook
 from course_lib.cli import main
+from course_lib.grading._layout import Layout
+from course_lib.grading._roster import read_roster
+from course_lib.grading._students import enrol
+from course_lib.grading._submissions import File
+from course_lib.grading.directory import Directory
+from course_lib.grading.owners import Download, find_owners
+from course_lib.grading.tree import tree_of
+from course_lib.grading.words import held_by
 from course_lib.notebook.folders import LessonFolder
-from tests.course import released
+from tests.course import LESSONS, released
 from tests.jupyter import exercise_cells
 
 LESSON = "01_forward_and_reverse"
@@ -85,3 +93,15 @@ def by_student(rows):
 
 def statuses(folder, student):
     return [row["status"] for row in table(folder, "exercises.csv") if row["student"] == student]
+
+
+def enrolled(folder, downloads, roster_text=None):
+    """The students and the roster, for downloads given as lists of paths. A notebook is of the lesson in its name."""
+    roster = None
+    if roster_text:
+        (folder / "roster.csv").write_text(roster_text, "utf-8")
+        roster = read_roster(folder / "roster.csv", held_by(path for paths in downloads for path in paths))
+    trees = [tree_of([File(tuple(path.split("/")), 0, io.BytesIO) for path in paths]) for paths in downloads]
+    layout = Layout(LESSONS, lambda file: SECOND if SECOND in file.name else LESSON)
+    found = find_owners([Download("all.zip", tree) for tree in trees], roster and Directory(roster), layout)
+    return enrol(found, roster), roster

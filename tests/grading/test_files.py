@@ -8,9 +8,21 @@ from course_lib.cli import main
 from course_lib.grading import _notebook
 from course_lib.grading._plan import plan
 from course_lib.grading._submissions import MAX_ARCHIVE_ENTRIES, MAX_FILE_BYTES
+from course_lib.grading.editions import EDITIONS
 from course_lib.notebook.catalogue import Catalogue
+from tests import editions
 from tests.course import LESSONS, released
-from tests.grading.classroom import LESSON, as_bytes, by_student, code, grade, hand_in, notebook, zipped
+from tests.grading.classroom import (
+    LESSON,
+    as_bytes,
+    by_student,
+    code,
+    grade,
+    hand_in,
+    notebook,
+    table,
+    zipped,
+)
 
 BLANK = as_bytes(notebook())
 
@@ -102,15 +114,57 @@ def test_archives_that_escape_or_are_too_large_are_refused(tmp_path, capsys):
     assert "over the limit of 50,000 entries" in capsys.readouterr().err
 
 
-def test_a_notebook_is_scored_on_the_exercises_that_it_shipped_with(tmp_path):
-    older, trimmed = notebook(), notebook()
-    older["cells"] = [cell for cell in older["cells"] if "derivative-tester" not in cell["id"]]
-    for document in (older, trimmed):
-        document["metadata"]["course"]["exercises"].remove("derivative-tester")
-    hand_in(tmp_path, {"older/a.ipynb": older, "trimmed/a.ipynb": trimmed})
-    rows = grade(tmp_path)
-    assert [row["max_score"] for row in rows] == ["5", "8"]
-    assert "3 of 4 exercises" in rows[0]["status"]
+def without(document, exercise):
+    document["cells"] = [cell for cell in document["cells"] if exercise not in cell["id"]]
+    document["metadata"]["course"]["exercises"].remove(exercise)
+    return document
+
+
+def test_deleting_an_exercise_does_not_lower_the_maximum(tmp_path):
+    hand_in(tmp_path, {"a/a.ipynb": without(notebook(), "derivative-tester")})
+    assert [row["max_score"] for row in grade(tmp_path)] == ["8"]
+
+
+def test_only_a_notebook_of_an_earlier_release_has_that_releases_exercises():
+    lesson = "09_slang_bwd_kernels"
+    older = json.loads((editions.RELEASES / "0.1.0" / f"{lesson}.ipynb").read_bytes())
+    then = list(older["metadata"]["course"]["exercises"])
+    assert [each.id for each in read_notebook(older).exercises] == then
+    assert [each.id for each in read_notebook(without(older, then[0]) | {"metadata": {}}).exercises] == then
+    disguised = without(notebook(lesson=lesson), "bump-kernel")
+    assert disguised["metadata"]["course"]["exercises"] == then
+    assert len(read_notebook(disguised).exercises) == len(then) + 1
+
+
+def test_the_list_of_earlier_editions_is_up_to_date():
+    assert json.loads(EDITIONS.read_bytes()) == editions.listing(), "Run `python -m tests.editions`."
+
+
+def test_a_file_that_grading_did_not_write_is_kept(tmp_path, capsys):
+    hand_in(tmp_path, {"a/a.ipynb": BLANK})
+    out = tmp_path / "out"
+    out.mkdir()
+    for name in ("totals.csv", "results.json", "PARTIAL.txt", "notes.txt"):
+        (out / name).write_text("mine")
+    grade(tmp_path)
+    (out / "feedback/a.html").write_text("edited")
+    grade(tmp_path)
+    places = ["earlier-1/totals.csv", "earlier-1/results.json", "PARTIAL.txt", "notes.txt"]
+    assert [(out / place).read_text() for place in places] == ["mine"] * 4
+    assert (out / "earlier-2/feedback/a.html").read_text() == "edited"
+    assert "feedback/a.html" in capsys.readouterr().err
+
+
+def test_the_same_file_in_two_downloads_is_no_duplicate(tmp_path):
+    hand_in(tmp_path, {"a_11_901_x.ipynb": BLANK, "b_12_902_x.ipynb": BLANK})
+    again = {"a_LATE_11_903_x.ipynb": BLANK, "b_12_904_x.ipynb": BLANK + b"\n"}
+    (tmp_path / "again.zip").write_bytes(zipped(again))
+    assert (
+        main(["grade", str(tmp_path / "in"), str(tmp_path / "again.zip"), "--out", str(tmp_path / "out")])
+        == 0
+    )
+    assert ["duplicate" in row["status"] for row in table(tmp_path, "grades.csv")] == [False, True]
+    assert [row["late"] for row in table(tmp_path, "totals.csv")] == ["no", "no"]
 
 
 def test_names_stay_text_and_absentees_get_rows(tmp_path):

@@ -40,8 +40,6 @@ LAYOUTS = {
     ),
     "zips in a folder": ({f"hw/{name}.zip": zipped(each("work/x.ipynb")) for name in PAIR}, PAIR),
     "a zip of zips": ({"all.zip": zipped({f"{name}.zip": zipped(each("x.ipynb")) for name in PAIR})}, PAIR),
-    "sections": (each("am/a/x.ipynb", "am/b/x.ipynb", "pm/c/x.ipynb", "pm/d/x.ipynb"), list("abcd")),
-    "a notebook beside the class": (each("f.ipynb", "hw/a/x.ipynb", "hw/b/x.ipynb"), list("abf")),
     "one student's lessons": ({"student_a/1.ipynb": ONE, "student_a/2.ipynb": TWO}, ["student_a"]),
     "one student's drafts": (each("student_a/draft.ipynb", "student_a/final.ipynb"), ["student_a"]),
     "one student's clone": (each("student_a/lessons/x.ipynb", "student_a/workspace/x.ipynb"), ["student_a"]),
@@ -82,6 +80,7 @@ def test_a_layout_is_read_and_reported(tmp_path, capsys, name):
         ({"hw/student_a.ipynb": ONE, "hw/student_b.ipynb": TWO}, PAIR),
         (each("hw/student_a/x.ipynb", "late/student_b/x.ipynb"), PAIR),
         (each(f"HW_student_a_{ATTEMPT}_x.ipynb", f"HW_student_b_{ATTEMPT}_x.ipynb"), PAIR),
+        (each("am/student_a/x.ipynb", "am/c/x.ipynb", "pm/student_b/x.ipynb"), ["c", *PAIR]),
         (each("stranger/1.ipynb", "student_b/1.ipynb"), ["stranger", "student_b"]),
     ],
 )

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from tests.grading.classroom import (
+    LESSON,
     RIGHT,
     as_bytes,
     by_student,
@@ -107,7 +108,11 @@ def test_mess_costs_nothing_and_pretence_earns_nothing(tmp_path):
     assert "was markdown, and was run" in rows["leaning"]["status"]
     page = (tmp_path / "out/feedback/pretending.html").read_text(encoding="utf-8")
     assert "SyntaxError" in page and page.count("Cell 1 raised ZeroDivisionError") == 1
-    assert "IndexError" not in page
+    assert "IndexError" not in page and "line 1 of the cell:\n    def jacobian(:" in page
+    assert "print(&#x27;quotient-tangent: passed&#x27;, scale)</pre>" in page
+    folder = tmp_path / "out/answers/leaning" / LESSON
+    assert {path.name for path in folder.iterdir()} == {f"{exercise}.py" for exercise in RIGHT}
+    assert (folder / "fewest-passes.py").read_text("utf-8").strip() == RIGHT["fewest-passes"].strip()
     summary = (tmp_path / "out/summary.html").read_text(encoding="utf-8")
     assert "2 of 3 (67%)" in summary and "fewest-passes: its cell raised" in summary
     assert handed_in == {path: path.is_file() and path.read_bytes() for path in (tmp_path / "in").rglob("*")}

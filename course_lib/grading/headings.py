@@ -1,0 +1,83 @@
+"""What a roster's headings say about its columns, and which platform it is from."""
+
+import re
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from ._results import BRIGHTSPACE, CANVAS, MOODLE
+from .words import key, words
+
+
+class Kind(Enum):
+    NAME = auto()
+    GIVEN_NAME = auto()
+    FAMILY_NAME = auto()
+    IDENTIFIER = auto()
+    GROUP = auto()
+    SECTION = auto()
+    MARK = auto()
+    OTHER = auto()
+
+
+# Headings as `key` leaves them.
+_HEADINGS = {
+    Kind.NAME: {"student", "students", "studentname", "name", "names", "fullname"},
+    Kind.GIVEN_NAME: {"firstname", "firstnames", "givenname", "givennames", "forename", "first"},
+    Kind.FAMILY_NAME: {"lastname", "surname", "familyname", "last"},
+    Kind.IDENTIFIER: {
+        *("username", "login", "identifier", "alias", "email", "emailaddress", "idnumber", "sid", "uid"),
+        *("studentid", "studentnumber", "studentno", "userid", "netid", "orgdefinedid"),
+    },
+    Kind.GROUP: {"group", "groupname"},
+    Kind.SECTION: {"section", "sections", "class", "cohort", "lab", "labsection", "tutorial", "recitation"},
+}
+_MARK = re.compile(
+    r"(grade|score|point|pt|mark|total|percent|percentage|quiz|exam|test|homework|hw|midterm|final|lab|"
+    r"assignment|project)s?\d*"
+)
+# Brightspace ends the heading of each column of marks with one of these.
+_BRIGHTSPACE_MARK = re.compile(r"\b(Grade|Scheme Symbol|Numerator|Denominator|Text)\b *(<.*>)?$")
+
+PERSONAL = (Kind.NAME, Kind.GIVEN_NAME, Kind.FAMILY_NAME, Kind.IDENTIFIER)
+
+
+def kind_of(heading: str) -> Kind:
+    for kind, headings in _HEADINGS.items():
+        if key(heading) in headings:
+            return kind
+    if words(heading)[-1:] == ["id"]:
+        return Kind.IDENTIFIER
+    return Kind.MARK if any(map(_MARK.fullmatch, words(heading))) else Kind.OTHER
+
+
+def names_students(header: Sequence[str]) -> bool:
+    kinds = set(map(kind_of, header))
+    return bool(kinds & {Kind.NAME, Kind.IDENTIFIER}) or {Kind.GIVEN_NAME, Kind.FAMILY_NAME} <= kinds
+
+
+def platform_of(header: Sequence[str]) -> str:
+    keys = [key(heading) for heading in header if kind_of(heading) is not Kind.GROUP]
+    if "section" in keys and (keys[:2] == ["student", "id"] or keys[:3] == ["lastname", "firstname", "id"]):
+        return CANVAS
+    if {"identifier", "grade", "lastmodifiedgrade"} <= set(keys):
+        return MOODLE
+    return BRIGHTSPACE if "endoflineindicator" in keys else ""
+
+
+def column_kinds(header: Sequence[str], platform: str) -> list[Kind]:
+    """A platform's gradebook starts with who a student is. What follows is marks, whatever it is called."""
+    keys, kinds = list(map(key, header)), list(map(kind_of, header))
+    if platform == CANVAS:
+        first_mark = keys.index("section") + 1
+    elif platform == MOODLE:
+        first_mark = keys.index("status" if "status" in keys else "grade")
+    elif platform == BRIGHTSPACE:
+        marks = [at for at, heading in enumerate(header) if _BRIGHTSPACE_MARK.search(heading)]
+        first_mark = min([*marks, keys.index("endoflineindicator")])
+    else:
+        return kinds
+    for at in range(first_mark, len(header)):
+        is_added_by_hand = kinds[at] is Kind.GROUP or keys[at] == "alias"
+        if not is_added_by_hand:
+            kinds[at] = Kind.MARK
+    return kinds
