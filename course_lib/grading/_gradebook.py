@@ -9,12 +9,18 @@ from ._roster import Roster, Row
 from ._students import Student, naming_column
 from ._tables import Table, as_text, csv_bytes, yes_or_no
 from .columns import MarksColumn
-from .headings import Kind
 from .uploads import Uploads, is_same_mark
 from .words import key
 
 # PHP's strtotime reads this. It has a time zone, since Moodle's may not be this machine's.
 _MOODLE_TIME = "%d %B %Y %H:%M:%S %z"
+_IDENTITY = {
+    CANVAS: (
+        *("Student", "LastName", "FirstName", "ID", "SIS User ID", "SIS Login ID", "Integration ID"),
+        *("Root Account", "Section"),
+    ),
+    BRIGHTSPACE: ("OrgDefinedId", "Username", "Last Name", "First Name", "Email"),
+}
 
 
 def plain_gradebook(students: list[Student], roster: Roster | None, lessons: Sequence[str]) -> bytes:
@@ -88,14 +94,9 @@ class PlatformGradebook:
         return mark, unseen[-1].time if len(unseen) > 1 else None
 
     def _identity_columns(self) -> list[int]:
-        """Without any that were added by hand, which the platform would take for an assignment."""
-        kinds = self.roster.kinds
-        first_mark = kinds.index(Kind.MARK) if Kind.MARK in kinds else len(kinds)
-        return [
-            at
-            for at in range(first_mark)
-            if kinds[at] is not Kind.GROUP and key(self.roster.header[at]) != "alias"
-        ]
+        """In the order that the importers want, and without any column that was added by hand."""
+        places = map(self.roster.column, _IDENTITY[self.roster.platform])
+        return [at for at in places if at is not None]
 
     def _canvas(self, grades: list[object], points: float) -> Table:
         roster, at, identity = self.roster, self.column.at, self._identity_columns()

@@ -73,7 +73,7 @@ def read_roster(path: Path, is_known: Callable[[str], bool]) -> Roster:
                 f"{path}, line {number}: there is a line break in the name {broken[:40]!r}. "
                 "Is a quote left open?"
             )
-        if key(cells[0]) == "pointspossible":
+        if "pointspossible" in map(key, cells):
             points_possible = cells
         elif platform == CANVAS and (
             not key("".join(names)) or names[0] in ("Student, Test", "Test Student")

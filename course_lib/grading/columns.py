@@ -9,9 +9,10 @@ from ._roster import Roster
 from .headings import Kind
 from .spreadsheet import read_number
 
-# Each leaves an assignment's title in its first group.
-_CANVAS_HEADING = re.compile(r"(.*) \(\d+\)", re.DOTALL)
-_BRIGHTSPACE_HEADING = re.compile(r"(.*) Points Grade *(?:<.*>)?", re.DOTALL)
+# For a heading as `_plain` leaves it. The first group is an assignment's title.
+_CANVAS_HEADING = re.compile(r"(.*?) ?\(\d+\)")
+_BRIGHTSPACE_HEADING = re.compile(r"(.*) points grade ?(?:<.*>)?")
+_BRIGHTSPACE_MAXIMUM = re.compile(r"(?i)max ?points: ?([^\s>]*)")
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def find_column(roster: Roster, title: str) -> MarksColumn:
         )
     if roster.platform == BRIGHTSPACE:
         at, similar = _titled(roster, title, _BRIGHTSPACE_HEADING)
-        found = None if at is None else re.search(r"MaxPoints:([^\s>]*)", roster.header[at])
+        found = None if at is None else _BRIGHTSPACE_MAXIMUM.search(roster.header[at])
         maximum = _maximum(roster, "MaxPoints", found[1] if found else "")
         return MarksColumn(title, at, [maximum] * len(roster.rows), similar)
     return MarksColumn(title, roster.column("Grade"), _moodle_maxima(roster))
@@ -48,15 +49,15 @@ def _titled(roster: Roster, title: str, form: re.Pattern[str]) -> tuple[int | No
     titles = {}
     for at, heading in enumerate(roster.header):
         if roster.kinds[at] is Kind.MARK:
-            found = form.fullmatch(heading)
-            titles[at] = _plain(found[1] if found else heading)
+            found = form.fullmatch(_plain(heading))
+            titles[at] = found[1] if found else _plain(heading)
     fitting = [at for at in titles if _plain(title) in (titles[at], _plain(roster.header[at]))]
     if len(fitting) > 1:
         headings = " and ".join(repr(roster.header[at]) for at in fitting)
         raise ValueError(f"In {roster.path}, the title {title!r} fits {headings}. Delete the other column.")
     if fitting:
         return fitting[0], ()
-    assignments = (at for at in titles if form.fullmatch(roster.header[at]))
+    assignments = (at for at in titles if form.fullmatch(_plain(roster.header[at])))
     return None, tuple(roster.header[at] for at in assignments if _plain(title) in titles[at])
 
 

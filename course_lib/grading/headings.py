@@ -35,8 +35,6 @@ _MARK = re.compile(
     r"(grade|score|point|pt|mark|total|percent|percentage|quiz|exam|test|homework|hw|midterm|final|lab|"
     r"assignment|project)s?\d*"
 )
-# Brightspace ends the heading of each column of marks with one of these.
-_BRIGHTSPACE_MARK = re.compile(r"\b(Grade|Scheme Symbol|Numerator|Denominator|Text)\b *(<.*>)?$")
 
 PERSONAL = (Kind.NAME, Kind.GIVEN_NAME, Kind.FAMILY_NAME, Kind.IDENTIFIER)
 
@@ -57,7 +55,8 @@ def names_students(header: Sequence[str]) -> bool:
 
 def platform_of(header: Sequence[str]) -> str:
     keys = [key(heading) for heading in header if kind_of(heading) is not Kind.GROUP]
-    if "section" in keys and (keys[:2] == ["student", "id"] or keys[:3] == ["lastname", "firstname", "id"]):
+    starts_as_canvas = keys[:2] == ["student", "id"] or keys[:3] == ["lastname", "firstname", "id"]
+    if "section" in keys and (starts_as_canvas or {"id", "sisloginid"} <= set(keys)):
         return CANVAS
     if {"identifier", "grade", "lastmodifiedgrade"} <= set(keys):
         return MOODLE
@@ -65,19 +64,6 @@ def platform_of(header: Sequence[str]) -> str:
 
 
 def column_kinds(header: Sequence[str], platform: str) -> list[Kind]:
-    """A platform's gradebook starts with who a student is. What follows is marks, whatever it is called."""
-    keys, kinds = list(map(key, header)), list(map(kind_of, header))
-    if platform == CANVAS:
-        first_mark = keys.index("section") + 1
-    elif platform == MOODLE:
-        first_mark = keys.index("status" if "status" in keys else "grade")
-    elif platform == BRIGHTSPACE:
-        marks = [at for at, heading in enumerate(header) if _BRIGHTSPACE_MARK.search(heading)]
-        first_mark = min([*marks, keys.index("endoflineindicator")])
-    else:
-        return kinds
-    for at in range(first_mark, len(header)):
-        is_added_by_hand = kinds[at] is Kind.GROUP or keys[at] == "alias"
-        if not is_added_by_hand:
-            kinds[at] = Kind.MARK
-    return kinds
+    """In a platform's gradebook, whatever does not say who a student is counts as a mark."""
+    kinds = list(map(kind_of, header))
+    return [Kind.MARK if platform and kind is Kind.OTHER else kind for kind in kinds]

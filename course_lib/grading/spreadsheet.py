@@ -48,7 +48,7 @@ def _lines(text: str, delimiter: str) -> Iterator[Line]:
 
 def read_number(text: str) -> float:
     """With a decimal point or a decimal comma. Raises ValueError, with words that can follow the text."""
-    compact = re.sub(r"\s", "", text)
+    compact = re.sub(r"\s", "", unicodedata.normalize("NFKC", text))
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", compact):
         whole, rest = re.split("[.,]", compact)
         raise ValueError(f"could be {whole}{rest} or {float(f'{whole}.{rest}'):g}")

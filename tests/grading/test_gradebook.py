@@ -121,6 +121,13 @@ def test_a_group_column_that_was_added_to_canvass_export_does_not_go_back(tmp_pa
     assert last(filled(tmp_path, text, "red_12_901_x.ipynb")) == ["HW 2 (8)", "1", "1", "0"]
 
 
+@pytest.mark.parametrize(("text", "path"), [(EXPORT, A_IN_CANVAS), (BRIGHTSPACE, "sa.ipynb")])
+def test_the_order_of_an_exports_columns_does_not_matter(tmp_path, text, path):
+    turned = io.StringIO()
+    csv.writer(turned).writerows(row[::-1] for row in csv.reader(io.StringIO(text)))
+    assert filled(tmp_path, turned.getvalue(), path) == filled(tmp_path, text, path)
+
+
 def test_only_our_own_mark_is_replaced(tmp_path):
     def showing(mark):
         return EXPORT.replace("1.00,,", f"1.00,{mark},")
