@@ -17,12 +17,23 @@ from ..notebook.kernel_processes import kernel_manager
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-def execute(notebook: Any, allow_errors: bool = False, stop: threading.Event | None = None) -> None:
-    """Ctrl-C ends the kernel. A caller on another thread, which Ctrl-C does not reach, sets `stop`."""
+def execute(
+    notebook: Any,
+    allow_errors: bool = False,
+    stop: threading.Event | None = None,
+    as_student_in: Path | None = None,
+) -> None:
+    """Ctrl-C ends the kernel. A caller on another thread, which Ctrl-C does not reach, sets `stop`.
+
+    With `as_student_in`, the kernel works in that folder, and has no COURSE_PATH.
+    """
     metadata = notebook.metadata.copy()
     with tempfile.TemporaryDirectory() as folder:
         manager = kernel_manager(Path(folder), AsyncKernelManager)
         manager.shutdown_wait_time = 120  # Taichi writes its cache as it exits, which is slow on busy cores.
+        if as_student_in:
+            assert manager.kernel_spec is not None
+            manager.kernel_spec.env["COURSE_PATH"] = ""
         client = NotebookClient(
             notebook,
             km=manager,
@@ -32,7 +43,7 @@ def execute(notebook: Any, allow_errors: bool = False, stop: threading.Event | N
             store_widget_state=False,
             coalesce_streams=True,
             extra_arguments=["--log-level=ERROR"],
-            resources={"metadata": {"path": folder}},
+            resources={"metadata": {"path": str(as_student_in or folder)}},
         )
         try:
             _run_interruptibly(client, manager, stop or threading.Event())

@@ -1,13 +1,15 @@
 """Writes a lesson's notebooks, or says where they differ from its source."""
 
+import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import nbformat
 
 from ..notebook.cells import read_notebook
-from ..notebook.files import write_whole
 from ..notebook.folders import LessonError, LessonFolder
+from ..notebook.outputs import recorded_outputs, write_outputs
 from ._execution import execute
 from ._notebooks import make_notebook
 from .trials import plan_trials, run_trials
@@ -23,8 +25,7 @@ def build(lesson: LessonFolder) -> None:
     execute(notebooks[True])
     if faults := [trial.fault for trial in run_trials(lesson, trials) if trial.fault]:
         raise LessonError("\n\n".join([f"{lesson.name} was not built.", *faults]))
-    for solved, notebook in notebooks.items():
-        _write(lesson.notebook(solved), notebook)
+    _write(lesson, notebooks)
 
 
 def refresh_prose(lesson: LessonFolder) -> None:
@@ -34,12 +35,33 @@ def refresh_prose(lesson: LessonFolder) -> None:
     if [cell.source for cell in old_code] == [cell.source for cell in new_code]:
         for before, after in zip(old_code, new_code, strict=True):
             after.update(outputs=before.outputs, execution_count=before.execution_count)
-        _write(lesson.notebook(solved=True), new)
-        _write(lesson.notebook(solved=False), make_notebook(lesson, solved=False))
+        _write(lesson, {True: new, False: make_notebook(lesson, solved=False)})
 
 
-def _write(path: Path, notebook: Any) -> None:
-    write_whole(path, f"{nbformat.writes(notebook)}\n".encode())
+def _write(lesson: LessonFolder, notebooks: Mapping[bool, Any]) -> None:
+    root = lesson.notebooks_root
+    files = {
+        lesson.notebook(solved).relative_to(root).as_posix(): f"{nbformat.writes(notebook)}\n".encode()
+        for solved, notebook in notebooks.items()
+    }
+    # A clone, a pull or an earlier release brings notebooks that no build here has recorded.
+    recorded, drifted = recorded_outputs(root, "build"), drift(lesson)
+    disposable = [
+        name
+        for name in files
+        if _is_committed(root / name) or (name not in recorded and root / name not in drifted)
+    ]
+    write_outputs(root, files, command="build", remove_stale=False, disposable=disposable)
+
+
+def _is_committed(path: Path) -> bool:
+    def git(*words: str) -> bytes:
+        return subprocess.run(["git", *words], cwd=path.parent, capture_output=True, check=True).stdout
+
+    try:
+        return git("rev-parse", f"HEAD:./{path.name}") == git("hash-object", "--", path.name)
+    except (OSError, subprocess.CalledProcessError):
+        return False
 
 
 def drift(lesson: LessonFolder) -> list[Path]:

@@ -6,11 +6,14 @@ from pathlib import Path
 
 import nbformat
 
-from ..notebook.files import require_folder, write_new, writing_into
+from ..notebook.catalogue import HANDED_OUT
+from ..notebook.files import may_write, require_folder, write_new, writing_into
 from ..notebook.folders import LessonFolder
-from ._handout import handed_out_files, handed_out_notebook
+from ..notebook.outputs import recorded_outputs, unchanged_outputs, write_outputs
+from ._handout import handed_out_files, handed_out_notebook, leftovers, require_built
 from ._source import tags
 
+_COMMAND = "export-nbgrader"
 _CONFIG = """\
 import os
 
@@ -40,24 +43,40 @@ assert _result.passed, "This exercise does not pass yet.\""""
 def export(
     lessons: Sequence[LessonFolder], folder: Path, points: Mapping[str, Mapping[str, float]] | None = None
 ) -> None:
-    """Write `source/NN_name/NN_name.ipynb` for each lesson, and a configuration. Never overwrites a file."""
+    """Write `source/NN_name/NN_name.ipynb` for each lesson, and a configuration.
+
+    A notebook or a configuration that somebody has edited stays as it is.
+    """
     require_folder(folder)
-    config, new = folder / "nbgrader_config.py", 0
+    for lesson in lessons:
+        require_built(lesson)
+    recorded, unchanged = recorded_outputs(folder, _COMMAND), unchanged_outputs(folder, _COMMAND)
+    notebooks: dict[str, bytes] = {}
+    support: dict[str, bytes] = {}
+    stale: set[str] = set()
+    kept = []
+    for lesson in lessons:
+        home = f"source/{lesson.name}"
+        needed = handed_out_files(lesson)
+        support |= {f"{home}/{name}": data for name, data in needed.items()}
+        earlier = {name for name in recorded if name.startswith(f"{home}/{HANDED_OUT}/")}
+        stale |= earlier | {f"{home}/{name}" for name in leftovers(folder / home, needed, bool(earlier))}
+        name = f"{home}/{lesson.name}.ipynb"
+        data = _assignment(lesson, None if points is None else points.get(lesson.name, {}))
+        if name in unchanged or may_write(folder / name, data):
+            notebooks[name] = data
+        else:
+            kept.append(name)
+    write_outputs(folder, notebooks | support, command=_COMMAND, remove_stale=False, also_remove=stale)
+    config = folder / "nbgrader_config.py"
     course_id = re.sub(r"[^\w-]+", "-", folder.resolve().name) or "course"
     with writing_into(folder):
-        for lesson in lessons:
-            home, theirs = (
-                folder / "source" / lesson.name,
-                None if points is None else points.get(lesson.name, {}),
-            )
-            for path, data in handed_out_files(lesson).items():
-                write_new(home / path, data)
-            new += write_new(home / f"{lesson.name}.ipynb", _assignment(lesson, theirs))
         is_configured = write_new(config, _CONFIG.format(course_id=course_id).encode())
-    kept = len(lessons) - new
-    print(
-        f"Wrote {new} assignments into {folder / 'source'}." + f" Kept the {kept} already there." * bool(kept)
-    )
+    print(f"Wrote {len(notebooks)} assignments into {folder / 'source'}:")
+    for name in sorted(notebooks | support):
+        print(f"  {name.removeprefix('source/')}")
+    for name in kept:
+        print(f"Kept {folder / name}, which differs from the lesson's. Delete it to get a new one.")
     if not is_configured:
         print(f"Kept {config}. See that it has `c.Execute.timeout = 300`, since cells compile kernels.")
 

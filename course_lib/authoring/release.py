@@ -1,37 +1,63 @@
 """`course release`: an assignment's notebooks, with all that their visible checks need."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import nbformat
 
 from ..notebook.assignment import Assignment
 from ..notebook.catalogue import HANDED_OUT
-from ..notebook.files import require_folder, write_whole, writing_into
-from ._handout import handed_out_files, handed_out_notebook
+from ..notebook.files import require_folder
+from ..notebook.outputs import RECORD, recorded_outputs, write_outputs
+from ._handout import handed_out_files, handed_out_notebook, leftovers, require_built
+
+_FOR_STUDENTS, _SOLVED = "release", "release --solutions"
 
 
 def release(assignment: Assignment, out: Path, solved: bool) -> None:
     require_folder(out)
-    pages = {Path("README.md"): _instructions(assignment).encode()}
-    support: dict[Path, bytes] = {}
+    command = _SOLVED if solved else _FOR_STUDENTS
+    files = {"README.md": _instructions(assignment).encode()}
     for name, lesson in assignment.lessons.items():
         if lesson.path.is_relative_to(out.resolve()) or out.resolve().is_relative_to(lesson.path):
             raise ValueError(f"{out} overlaps {lesson.path}, which holds solutions. Choose another --out.")
+        require_built(lesson)
         notebook = handed_out_notebook(lesson, assignment.points.get(name, {}), solved)
-        pages[Path(f"{name}.ipynb")] = f"{nbformat.writes(notebook)}\n".encode()
-        support |= handed_out_files(lesson)
-    # Keeping a notebook could hand out somebody's answers, and replacing it would lose them.
-    for path in {*pages, *(each.relative_to(out) for each in out.rglob("*.ipynb"))}:
-        if (out / path).exists() and (out / path).read_bytes() != pages.get(path):
+        files[f"{name}.ipynb"] = f"{nbformat.writes(notebook)}\n".encode()
+    earlier = recorded_outputs(out, command)
+    # Trying the handout in JupyterLab leaves these, with whatever answers were typed.
+    checkpoints = {f".ipynb_checkpoints/{Path(name).stem}-checkpoint.ipynb" for name in {*files, *earlier}}
+    _refuse_other_notebooks(out, files, earlier | checkpoints, solved)
+    for lesson in assignment.lessons.values():
+        files |= handed_out_files(lesson)
+
+    unlisted = checkpoints | leftovers(out, files, has_record=bool(earlier))
+    write_outputs(out, files, command=command, remove_stale=True, keep_beside=True, also_remove=unlisted)
+    print(f"Wrote {assignment.title} into {out}:")
+    print("\n".join(f"  {name}" for name in sorted(files)))
+    if removed := sorted(earlier - files.keys()):
+        print(f"Removed, since the release no longer needs them: {', '.join(removed)}")
+    if others := sorted(_files_in(out) - files.keys() - {RECORD}):
+        print(f"The folder also holds these, which are not from this release: {', '.join(others)}")
+    print("It holds the solutions: do not hand it out." if solved else "Hand out the whole folder.")
+
+
+def _files_in(folder: Path) -> set[str]:
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return {path.as_posix() for path in paths if not {".git", "__pycache__"} & {*path.parts}}
+
+
+def _refuse_other_notebooks(out: Path, files: Mapping[str, bytes], ours: set[str], solved: bool) -> None:
+    """A notebook that stays could hand out somebody's answers, and so could solutions in a handout's place."""
+    if recorded_outputs(out, _FOR_STUDENTS if solved else _SOLVED):
+        holds = "a handout" if solved else "solutions"
+        raise FileExistsError(f"{out} holds {holds}, and nothing was written. Choose another --out.")
+    for name in sorted(name for name in _files_in(out) - ours if name.endswith(".ipynb")):
+        if name not in files or (solved and (out / name).read_bytes() != files[name]):
             raise FileExistsError(
-                f"{out / path} is not as this release would have it, and nothing was written. "
+                f"{out / name} is not from this release, and nothing was written. "
                 "Move it away, or choose another --out."
             )
-    with writing_into(out):
-        for path, data in (support | pages).items():
-            write_whole(out / path, data)
-    advice = "It holds the solutions: do not hand it out." if solved else "Hand out the whole folder."
-    print(f"Wrote {assignment.title} into {out}. {advice}")
 
 
 def _instructions(assignment: Assignment) -> str:

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,8 +17,9 @@ import nbformat
 from tqdm import tqdm
 
 from ..notebook.cells import read_notebook
-from ..notebook.files import require_folder, write_new, write_whole
+from ..notebook.files import may_write, require_folder, write_whole
 from ..notebook.folders import LessonError, LessonFolder
+from ..notebook.outputs import unchanged_outputs, write_outputs
 from ._deck import Slide, make_deck
 from ._live_deck import live_deck
 from ._slide_html import code_styles, section
@@ -99,24 +100,27 @@ def write_slides(
             faults.append(str(error))
 
     assets = _assets(out / "assets")
-    pdfs = [page.path.with_suffix(suffix) for page in pages for suffix in _PDFS] if browser else []
-    _require_ours(out, [out / "index.html", *(page.path for page in pages), *assets, *pdfs])
+    files = dict(assets)
+    for page in pages:
+        folder = "assets" if page.path.parent == out else "../assets"
+        files[page.path] = page.filled("deck.html", page.sections, folder)
+    unchanged = unchanged_outputs(out, "slides")
+    for name, deck in decks.items():
+        path, data = out / f"{name}.deck.ipynb", nbformat.writes(live_deck(deck)).encode()
+        if path.name in unchanged or may_write(path, data):
+            files[path] = data
+        else:
+            tqdm.write(f"Kept {path}, which differs from the course's. Delete it to get a new one.")
     try:
-        for path, data in assets.items():
-            write_whole(path, data)
-        for page in pages:
-            folder = "assets" if page.path.parent == out else "../assets"
-            write_whole(page.path, page.filled("deck.html", page.sections, folder))
-        for name, deck in decks.items():
-            _write_unless_changed(out / f"{name}.deck.ipynb", nbformat.writes(live_deck(deck)))
         for page in tqdm(pages, desc="PDFs", leave=False, disable=None) if browser else []:
             for suffix, sections in zip(_PDFS, (page.sections, page.without_solutions), strict=True):
-                document = page.filled("print.html", sections, "../assets")
-                _print(str(browser), document, out, page.path.with_suffix(suffix))
+                document, path = page.filled("print.html", sections, "assets"), page.path.with_suffix(suffix)
+                files[path] = _print(str(browser), document, assets, out, path.name)
     finally:
-        write_whole(
-            out / "index.html", _fill("index.html", plans=_list(out, "plans/*"), decks=_list(out, "*"))
-        )
+        lists = {"plans": _list(out, out / "plans", files), "decks": _list(out, out, files)}
+        files[out / "index.html"] = _fill("index.html", **lists)
+        named = {path.relative_to(out).as_posix(): data for path, data in files.items()}
+        write_outputs(out, named, command="slides", remove_stale=False)
     if faults:
         raise ValueError("\n".join([*problems, *faults]))
     return problems
@@ -139,53 +143,35 @@ def _assets(folder: Path) -> dict[Path, bytes]:
     return assets
 
 
-def _is_our_page(path: Path) -> bool:
-    """Every release's pages have these two lines in their head."""
-    if path.suffix != ".html" or not path.is_file():
-        return False
-    with path.open("rb") as page:
-        head = page.read(4096)
-    return b'<link rel="icon" href="data:,">' in head and b'assets/slides.css">' in head
-
-
-def _require_ours(out: Path, paths: list[Path]) -> None:
-    """A page says whether it is ours. Any other file is ours only if it has such a page beside it."""
-    has_decks = any(map(_is_our_page, out.glob("*.html")))
-    for path in filter(os.path.lexists, paths):
-        if not (_is_our_page(path) if path.suffix == ".html" else has_decks):
-            raise FileExistsError(
-                f"{path} is not from this command, so nothing was written. Move it, or name another folder."
-            )
-
-
-def _list(out: Path, pattern: str) -> str:
-    """Links to the decks and PDFs that are there, whichever run wrote them."""
+def _list(out: Path, folder: Path, files: Mapping[Path, bytes]) -> str:
+    """Links to the decks and PDFs of a folder: the new `files`, and those that earlier runs left."""
+    pages = {path: path.read_bytes() for path in folder.glob("*.html") if path.is_file()}
+    pages |= {path: data for path, data in files.items() if path.parent == folder and path.suffix == ".html"}
     rows = []
-    for path in filter(_is_our_page, sorted(out.glob(f"{pattern}.html"))):
-        text = path.read_text("utf-8", "replace")
-        if (title := re.search("(?s)<title>(.*?)</title>", text)) and (count := text.count("<section>")):
+    for path, data in sorted(pages.items()):
+        text = data.decode("utf-8", "replace")
+        title, count = re.search("(?s)<title>(.*?)</title>", text), text.count("<section>")
+        if title and count and 'assets/slides.css">' in text:
             link, *pdfs = (
                 f'<a href="{quote(file.relative_to(out).as_posix())}">{words}</a>'
                 for suffix, words in {".html": title[1], **_PDFS}.items()
-                if (file := path.with_suffix(suffix)).exists()
+                if (file := path.with_suffix(suffix)) in files or file.exists()
             )
             rows.append(f"<li>{link} <small>{' · '.join([f'{count} slides', *pdfs])}</small></li>")
     return "\n".join(rows)
-
-
-def _write_unless_changed(path: Path, text: str) -> None:
-    if not write_new(path, text.encode()) and path.read_text("utf-8") != text:
-        tqdm.write(f"Kept {path}, which differs from the course's. Delete it to get a new one.")
 
 
 def _fill(template: str, **values: str) -> bytes:
     return Template((_THEME / template).read_text("utf-8")).substitute(values).encode()
 
 
-def _print(browser: str, document: bytes, out: Path, pdf: Path) -> None:
+def _print(browser: str, document: bytes, assets: Mapping[Path, bytes], out: Path, name: str) -> bytes:
+    out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out, ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()
         (scratch / "print.html").write_bytes(document)
+        for path, data in assets.items():
+            write_whole(scratch / path.relative_to(out), data)
         flags = ["--headless", "--no-pdf-header-footer", f"--print-to-pdf={scratch / 'deck.pdf'}"]
         flags += [
             f"--user-data-dir={scratch / 'profile'}",
@@ -204,7 +190,7 @@ def _print(browser: str, document: bytes, out: Path, pdf: Path) -> None:
                 timeout=300,
             )
         except subprocess.TimeoutExpired:
-            raise TimeoutError(f"{browser} did not finish printing {pdf.name}.") from None
+            raise TimeoutError(f"{browser} did not finish printing {name}.") from None
         if not (scratch / "deck.pdf").exists():
-            raise OSError(f"{browser} did not print {pdf.name}:\n{child.stderr[-1000:]}")
-        (scratch / "deck.pdf").replace(pdf)
+            raise OSError(f"{browser} did not print {name}:\n{child.stderr[-1000:]}")
+        return (scratch / "deck.pdf").read_bytes()

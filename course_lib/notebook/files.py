@@ -50,3 +50,10 @@ def write_new(path: Path, data: bytes) -> bool:
         return False
     write_whole(path, data)
     return True
+
+
+def may_write(path: Path, data: bytes) -> bool:
+    """Whether writing would change nothing that is there."""
+    if not os.path.lexists(path):
+        return True
+    return path.is_file() and not path.is_symlink() and path.read_bytes() == data

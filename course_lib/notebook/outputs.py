@@ -32,6 +32,7 @@ def write_outputs(
     keep_beside: bool = False,
     keep_all: bool = False,
     also_remove: Iterable[str] = (),
+    disposable: Iterable[str] = (),
 ) -> Path | None:
     """Write `files`, whose keys are POSIX paths from `folder`. The result is where copies were kept, if any.
 
@@ -41,7 +42,7 @@ def write_outputs(
     `remove_stale` removes what `command` wrote before and does not write now. `also_remove` names further
     files to remove, such as those of a release that kept no record. `keep_beside` puts the copies in
     `FOLDER-earlier-N`, for a folder that is handed out. `keep_all` also copies, with no message, the files
-    that are as `command` wrote them.
+    that are as `command` wrote them. `disposable` names files that need no copy, such as those that git has.
     """
     require_folder(folder)
     with writing_into(folder):
@@ -61,7 +62,7 @@ def write_outputs(
         lost = stale | blocking | (existing - current)
         if record is None and _is_entry(folder, RECORD):
             lost.add(RECORD)
-        theirs = lost - _unchanged(folder, lost, earlier)
+        theirs = lost - _unchanged(folder, lost, earlier) - set(disposable)
         to_copy = set(theirs)
         if keep_all:
             to_copy |= lost | existing | {name for name in earlier if _is_entry(folder, name)}

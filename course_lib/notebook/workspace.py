@@ -40,7 +40,8 @@ def init(lessons: Sequence[LessonFolder], folder: Path, solved: bool = False) ->
     sources = [lesson.notebook(solved) for lesson in lessons]
     new = sum(write_new(folder / source.name, source.read_bytes()) for source in sources)
     kept = len(sources) - new
-    print(f"Copied {new} notebooks into {folder}." + f" Kept the {kept} already there." * bool(kept))
+    copied = f"Copied {new} notebooks into {folder}."
+    print(f"{copied} Kept the {kept} already there." if kept else copied)
     if kept and solved:
         print("The solved notebooks have the same names as the lessons, so give them a folder of their own.")
 

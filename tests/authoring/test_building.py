@@ -10,8 +10,11 @@ import psutil
 import pytest
 
 from course_lib.authoring._source import split_answer
+from course_lib.authoring.building import refresh_prose
 from course_lib.cli import main
+from course_lib.notebook.folders import LessonFolder
 from tests.authoring.outside import EXERCISE, edit, new_lesson
+from tests.grading.classroom import private_lesson
 
 
 def test_a_slang_starter_is_uncommented():
@@ -111,6 +114,30 @@ def test_build_then_drift(tmp_path, capsys):
     assert main(["build", str(folder)]) == 1
     assert "did not execute" in capsys.readouterr().err
     assert [path.read_bytes() for path in paths] == before
+
+
+def reword(folder, old, new):
+    edit(folder / "lesson.py", old, new)
+    refresh_prose(LessonFolder.read(folder, folder))
+    return [path.relative_to(folder).as_posix() for path in folder.glob("earlier-*/*/*")]
+
+
+def test_only_a_notebook_that_was_edited_by_hand_is_kept(tmp_path, capsys):
+    folder = private_lesson(tmp_path / "quiz")
+    assert reword(folder, "ReLU", "ReLU") == reword(folder, "ReLU", "ramp") == []
+    edit(folder / "lessons/quiz.ipynb", "ramp", "my own word")
+    assert reword(folder, "ramp", "hinge") == ["earlier-1/lessons/quiz.ipynb"]
+    assert "my own word" in (folder / "earlier-1/lessons/quiz.ipynb").read_text("utf-8")
+    assert "lessons/quiz.ipynb" in capsys.readouterr().err
+
+
+def test_a_notebook_that_git_has_needs_no_copy(tmp_path):
+    folder = private_lesson(tmp_path / "quiz")
+    author = ["-c", "user.name=Test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
+    for words in (["init"], ["add", "."], [*author, "commit", "-m", "Add the quiz"]):
+        subprocess.run(["git", *words], cwd=tmp_path, check=True, capture_output=True)
+    edit(folder / "solutions/quiz.ipynb", "ReLU", "my own word")
+    assert reword(folder, "ReLU", "ramp") == ["earlier-1/solutions/quiz.ipynb"]
 
 
 def interrupted(arguments, started):

@@ -9,6 +9,7 @@ from course_lib.authoring.site._mathml import mathml
 from course_lib.authoring.site._output import move_into, require_own_folder
 from course_lib.authoring.site._repository import Repository
 from course_lib.cli import main
+from course_lib.notebook.outputs import RECORD
 
 
 def folder_with(path, files):
@@ -19,7 +20,7 @@ def folder_with(path, files):
 
 
 def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".course-site")
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != RECORD)
     return {path.relative_to(folder).as_posix(): path.read_text() for path in files}
 
 
@@ -40,9 +41,20 @@ def test_a_new_build_replaces_only_its_own_files(tmp_path):
     move_into(out, folder_with(tmp_path / "second", {"index.html": "2"}))
     kept = {".git/HEAD": "mine", "CNAME": "mine", "index.html": "2"}
     assert contents(out) == kept
-    with pytest.raises(FileExistsError, match="CNAME, which it did not write"):
-        move_into(out, folder_with(tmp_path / "third", {"index.html": "3", "CNAME": "3"}))
-    assert contents(out) == kept
+    folder_with(out, {"index.html": "edited"})
+    move_into(out, folder_with(tmp_path / "third", {"index.html": "3", "CNAME": "3"}))
+    assert contents(out) == kept | {"index.html": "3", "CNAME": "3"}
+    assert contents(tmp_path / "out-earlier-1") == {"index.html": "edited", "CNAME": "mine"}
+
+
+def test_a_site_with_the_first_releases_list_is_rebuilt(tmp_path):
+    old = {"index.html": "1", "solutions/exam.html": "1"}
+    out = folder_with(tmp_path / "out", old | {".course-site": "\n".join(old), "CNAME": "mine"})
+    require_own_folder(out)
+    move_into(out, folder_with(tmp_path / "new", {"index.html": "2"}))
+    require_own_folder(out)
+    assert contents(out) == {"index.html": "2", "CNAME": "mine"}
+    assert old.items() <= contents(tmp_path / "out-earlier-1").items()
 
 
 @pytest.mark.parametrize(

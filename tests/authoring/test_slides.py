@@ -175,15 +175,19 @@ def test_an_edited_live_deck_is_kept(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("name", ["index.html", "00_start_here.html", "assets/slides.css", "assets/LICENSE"])
-def test_someone_elses_file_is_never_overwritten(tmp_path, name):
+@pytest.mark.parametrize("has_decks", [False, True])
+def test_a_foreign_or_edited_file_is_kept_and_named(tmp_path, capsys, name, has_decks):
+    if has_decks:
+        write_slides([FIRST], tmp_path)
     theirs = tmp_path / name
     theirs.parent.mkdir(exist_ok=True)
-    theirs.write_text("mine")
-    with pytest.raises(FileExistsError, match=theirs.name):
-        write_slides([FIRST], tmp_path)
-    assert [file for file in tmp_path.rglob("*") if file.is_file()] == [
-        theirs
-    ] and theirs.read_text() == "mine"
+    with theirs.open("ab") as file:
+        file.write(b"my addition")
+    before = theirs.read_bytes()
+    write_slides([FIRST], tmp_path)
+    kept = [file for file in tmp_path.glob("earlier-*/**/*") if file.is_file()]
+    assert kept == [tmp_path / "earlier-1" / name] and kept[0].read_bytes() == before != theirs.read_bytes()
+    assert name in capsys.readouterr().err
 
 
 def test_the_index_lists_what_earlier_runs_left(tmp_path):

@@ -18,7 +18,7 @@ from ._repository import Repository
 
 
 def write_site(out: Path, address: str | None) -> list[str]:
-    """Why any lesson or deck was left out. Outputs come from the solved notebooks, so nothing is executed."""
+    """Why any lesson or deck was left out. Outputs come from the solved notebooks."""
     repository = None if address is None else Repository.at(address)
     require_own_folder(out)
     if missing := [name for name in ("myst_nb", "sphinx_book_theme") if not find_spec(name)]:
@@ -37,11 +37,15 @@ def write_site(out: Path, address: str | None) -> list[str]:
         problems = write_slides(lessons, site / "slides")
         decks = [each for each in lessons if (site / "slides" / f"{each.name}.html").exists()]
         for lesson in lessons:
-            write_lesson(lesson, support(lesson), source, site, repository, has_deck=lesson in decks)
+            files = {Path(name): data for name, data in support(lesson).items()}
+            write_lesson(lesson, files, source, site, repository, has_deck=lesson in decks)
         write_other_pages(catalogue, decks, source, repository)
         build(source, site, Path(scratch, "doctrees"), repository)
         move_into(out, site)
     _say_what_is_published(catalogue)
+    for lesson in lessons:
+        if names := sorted(support(lesson)):
+            print(f"The download of {lesson.name} holds its notebook and {', '.join(names)}.")
     return [*catalogue.problems.values(), *problems]
 
 
