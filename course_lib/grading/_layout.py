@@ -110,9 +110,12 @@ class Layout:
 
     def split(self, entry: Entry) -> list[Entry]:
         """Work that a roster does not claim. It gets no row's mark, so a doubtful folder is simply split."""
-        if entry.stamp or (self._crowd(entry) <= 1 and not self._holds_stamps(entry)):
+        if entry.stamp or self.is_one_students(entry):
             return [entry]
         return [each for child in entry.with_work() for each in self.split(child)]
+
+    def is_one_students(self, folder: Entry) -> bool:
+        return self._crowd(folder) <= 1 and not self._holds_stamps(folder)
 
     def _holds_stamps(self, folder: Entry) -> bool:
         """Whether a platform names students in there. One name in Canvas's form can be chance."""

@@ -101,17 +101,20 @@ def _without_a_row(downloads: list[list[Submission]]) -> list[Student]:
             if entry.stamp and entry.stamp.number:
                 if len(numbers[name]) > 1:
                     identity = name = f"{name} ({entry.stamp.number})"
-            elif (
-                entry.path
-                and not entry.stamp
-                and (folders[name] > 1 or submission.problem not in ("", NOT_LISTED))
-            ):
+            elif _is_unsure(submission, folders[name] > 1):
                 name = "/".join((*entry.path[:-1], entry.label))
                 identity = place, name
             students.setdefault(identity, Student(name, flag=submission.problem)).work += _handed_in(
                 submission
             )
     return list(students.values())
+
+
+def _is_unsure(submission: Submission, has_namesake: bool) -> bool:
+    """Whether other work under the same name could be somebody else's."""
+    if not submission.entry.path or submission.entry.stamp:
+        return False
+    return has_namesake or submission.is_nameless or submission.problem not in ("", NOT_LISTED)
 
 
 def _make_names_distinct(students: list[Student]) -> None:

@@ -75,6 +75,8 @@ def grade(
         warn(f"Left out: {problem}")
     title = assignment.title if assignment else _UNTITLED
     points = points_of(catalogue, assignment)
+    if assignment and assignment.partial_credit:
+        report.warn_of_plain_checks(assignment)
     with contextlib.ExitStack() as stack:
         downloads = [
             Download(source.resolve().name, tree_of(stack.enter_context(collect(source))))

@@ -35,6 +35,8 @@ class Submission:
     problem: str = ""
     """Why it has no rows, where there is a roster."""
     evidence: int = 0
+    is_nameless: bool = False
+    """Its name, such as "final", could be anybody's."""
     may_be_a_groups: bool = False
     """Canvas names a group's file after the group, with one member's id."""
 
@@ -43,6 +45,10 @@ class Submission:
 class Download:
     name: str
     root: Entry
+
+    @property
+    def label(self) -> str:
+        return self.name[:-4] if self.name.lower().endswith(".zip") else self.name
 
 
 def find_owners(
@@ -87,6 +93,9 @@ def _without_roster(downloads: Sequence[Download], layout: Layout) -> list[list[
         found[place] = [
             _unowned(each, layout) for each in layout.students(download.root, download.name, known)
         ]
+        # A student's own zip, named beside the class's.
+        if known and found[place] and all(each.is_nameless for each in found[place]):
+            found[place] = [Submission(download.root, download.label)]
         known |= {each.name for each in found[place]}
     return [found[place] for place in range(len(downloads))]
 
@@ -94,9 +103,9 @@ def _without_roster(downloads: Sequence[Download], layout: Layout) -> list[list[
 def _unowned(entry: Entry, layout: Layout, problem: str = "") -> Submission:
     if entry.stamp:
         return Submission(entry, entry.stamp.name, problem=problem)
-    # Within a class's folder, a name such as "final" could be anybody's, so its path is kept.
-    folders = () if layout.person_in(entry) else entry.path[:-1]
-    return Submission(entry, "/".join((*folders, entry.label)), problem=problem)
+    if layout.person_in(entry):
+        return Submission(entry, entry.label, problem=problem)
+    return Submission(entry, "/".join((*entry.path[:-1], entry.label)), problem=problem, is_nameless=True)
 
 
 class _Matcher:
@@ -107,8 +116,17 @@ class _Matcher:
         found = []
         for download in downloads:
             read_stamps(download.root, self._is_listed, self._is_canvas_id)
-            found.append(self._one_sender_a_row(list(self._within(download.root, download.name))))
+            submissions = self._one_sender_a_row(list(self._within(download.root, download.name)))
+            found.append(self._by_downloads_name(download, submissions) or submissions)
         return [[self._unless_too_vague(each, submissions) for each in submissions] for submissions in found]
+
+    def _by_downloads_name(self, download: Download, inside: list[Submission]) -> list[Submission]:
+        """A student's own zip may be named beside the class's, and hold nothing that bears their name."""
+        matches = self._directory.look_up(download.label)
+        is_unclaimed = all(each.problem == NOT_LISTED and not each.entry.stamp for each in inside)
+        if inside and is_unclaimed and len(matches) == 1 and self._layout.is_one_students(download.root):
+            return [Submission(download.root, matches[0].value, matches[0].rows)]
+        return []
 
     def _is_listed(self, name: str) -> bool:
         return any(match.is_whole for match in self._directory.look_up(name))

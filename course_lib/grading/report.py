@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..notebook.assignment import Assignment
 from ._gradebook import PlatformGradebook
 from ._roster import Roster
 from ._students import Student
@@ -18,6 +19,16 @@ def warn(words: str) -> None:
 
 def _names(students: Iterable[Student]) -> str:
     return "; ".join(student.name for student in students)
+
+
+def warn_of_plain_checks(assignment: Assignment) -> None:
+    for lesson, points in assignment.points.items():
+        exercises = assignment.lessons[lesson].exercises
+        if plain := [key for key in points if not exercises[key].has_stages]:
+            warn(
+                f"In {lesson}, these checks have no stages, so an answer that fails a visible case earns no "
+                f'partial credit: {", ".join(plain)}. See "Steps and stages" in docs/verify.md.'
+            )
 
 
 def layout_words(download: Download, submissions: list[Submission]) -> str:

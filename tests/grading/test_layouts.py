@@ -148,6 +148,17 @@ def test_late_work_joins_the_class_or_keeps_its_marks_aside(tmp_path, capsys):
     assert str(tmp_path / "out/earlier-1") in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("roster", [None, "name\nStudent A\nStudent B\nStudent C\n"])
+def test_a_students_own_zip_is_theirs(tmp_path, roster):
+    hand_in(tmp_path, each("Student A/x.ipynb", "Student A/notes.txt"))
+    late = [tmp_path / f"Student {name}.zip" for name in "BC"]
+    for path in late:
+        path.write_bytes(zipped(each(f"handout/{LESSON}.ipynb")))
+    flags = ["--out", str(tmp_path / "out"), *(with_file(tmp_path, "roster", roster) if roster else ())]
+    assert main(["grade", str(tmp_path / "in"), *map(str, late), *flags]) == 0
+    assert handed_in(table(tmp_path, "grades.csv")) == ["Student A", "Student B", "Student C"]
+
+
 def test_a_copy_of_the_solutions_is_flagged_and_not_counted(tmp_path):
     copies = {
         f"solutions/{name}.ipynb": released(name, solved=True).read_bytes() for name in (LESSON, SECOND)
