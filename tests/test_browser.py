@@ -15,6 +15,21 @@ from tests.released_cells import RELEASES
 
 CUT_OFF = """[...document.querySelectorAll('.jp-Cell .cm-scroller, .jp-Cell pre')]
     .filter(code => code.scrollWidth > code.clientWidth + 1).map(code => code.textContent)"""
+EVERY_KIND_OF_CONTROL = """
+import ipywidgets as widgets
+from matplotlib.figure import Figure
+from course_lib.display import Live, Picture, choice, slider
+
+Live(
+    lambda **values: Picture(Figure((1, 1)), str(values)),
+    fruit=choice("Fruit", ["pear", "plum", "apple"], "pear"),
+    size=slider("Size", 0, 99, 5),
+    ticked=widgets.Checkbox(),
+    pressed=widgets.ToggleButton(description="Press"),
+    row=widgets.Select(options=["one", "two"]),
+    radio=widgets.RadioButtons(options=["left", "right"]),
+    text=widgets.Text(),
+)"""
 
 
 @pytest.fixture
@@ -23,6 +38,48 @@ def lab_url(tmp_path):
     shutil.copy(RELEASES / "0.1.0" / "04_autograd_functions.ipynb", tmp_path / "work")
     with course_lab(tmp_path) as url:
         yield url
+
+
+def type_into_each_control(page):
+    cell_ids = f"{CURRENT}.content.widgets.map(cell => cell.model.id)"
+    before = page.evaluate(cell_ids)
+
+    def try_shortcuts(control):
+        control.focus()
+        page.keyboard.type("abxddm", delay=30)
+        assert page.evaluate(cell_ids) == before
+        assert control.evaluate("control => control === document.activeElement")
+
+    try_shortcuts(page.get_by_role("combobox", name="Route to"))
+    run_in_place(page, "answer-first-backward", EVERY_KIND_OF_CONTROL)
+    cell = page.locator(".jp-Cell", has_text="fruit=choice")
+    picture, menu = cell.locator(".course-live img"), cell.get_by_role("combobox", name="Fruit")
+    menu.press("ArrowDown")  # as soon as it is drawn
+    expect(picture).to_have_attribute("alt", re.compile("plum"))
+    menu.press("a")
+    expect(picture).to_have_attribute("alt", re.compile("apple"))
+
+    handle = cell.locator(".noUi-handle")
+    handle.click()
+    page.keyboard.press("ArrowUp")
+    expect(picture).to_have_attribute("alt", re.compile("'size': 6,"))
+    cell.locator(".noUi-base").click(position={"x": 1, "y": 1})
+    expect(handle).to_be_focused(timeout=10_000)
+    page.keyboard.press("Tab")  # to the slider's number
+    page.keyboard.press("ControlOrMeta+A")
+    page.keyboard.type("42\n")
+    expect(picture).to_have_attribute("alt", re.compile("'size': 42,"))
+
+    try_shortcuts(handle)
+    for control in ("[type=checkbox]", "button", "select[size]", "[type=radio]", "[type=text]"):
+        try_shortcuts(cell.locator(f".course-live {control}").first)
+    expect(picture).to_have_attribute("alt", re.compile("abxddm"))
+
+    menu.press("Escape")
+    expect(cell).to_be_focused()
+    menu.press("Shift+Enter")  # It runs the cell, as it does everywhere else.
+    expect(picture).to_have_attribute("alt", re.compile("pear"))
+    assert page.evaluate(cell_ids) == before
 
 
 def run_in_place(page, cell_id, source=None):
@@ -76,11 +133,14 @@ def test_a_learner_solves_an_exercise_moves_a_slider_and_comes_back(lesson, lab_
         assert page.evaluate(CUT_OFF) == []
         assert page.locator(".jp-Notification-Toast-default").count() == 0
 
+        type_into_each_control(page)
+        cell = page.locator(".jp-Cell", has=page.locator("img[alt*='at 3.1']"))
+        cell.scroll_into_view_if_needed()
+
         page.evaluate(f"async () => {{ await {CURRENT}.sessionContext.shutdown() }}")
         expect(cell.get_by_text("kernel is gone")).to_be_visible()
         page.evaluate(f"async () => {{ await {CURRENT}.context.save() }}")
         page.reload()
-        cell = page.locator(".jp-Cell", has=page.locator("img[alt*='at 3.1']"))
         expect(cell.get_by_text("model not found")).to_be_attached()
         expect(cell.get_by_text("model not found")).to_be_hidden()
         expect(cell.locator("img")).to_be_visible()

@@ -19,8 +19,9 @@ def live_deck(deck: Deck) -> Any:
     theme = (Path(__file__).with_name("theme") / "live.html").read_text("utf-8")
     cells = [_code_cell(code) for code in [Code("theme", "%%html\n" + theme, []), *deck.setup]]
     for number, slide in enumerate(deck.slides, 1):
-        label = f"###### {slide.solution_label}\n" if slide.solves else ""
-        if label:
+        label = ""
+        if slide.solves:
+            label = f"###### {slide.solution_label}\n"
             cells.append(_slide_cell(f"cover-{number}", f"{label}## The next slide gives the answer"))
         cells.append(_slide_cell(f"slide-{number}", label + slide.text))
         if slide.notes:
@@ -29,7 +30,8 @@ def live_deck(deck: Deck) -> Any:
         cells += map(_code_cell, slide.code)
     cells.append(_slide_cell("end", _LAST_SLIDE))
     # Deck mode opens on the selected cell, which is at first the first.
-    cells.insert(0, cells.pop(1 + len(deck.setup)))
+    first_slide = cells.pop(1 + len(deck.setup))
+    cells.insert(0, first_slide)
     return nbformat.v4.new_notebook(cells=cells, metadata=notebook_metadata(deck.name, deck.cells))
 
 

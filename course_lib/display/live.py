@@ -1,8 +1,10 @@
 """Still pictures, and pictures that redraw when a control moves."""
 
 import atexit
+import functools
 import gc
 import html
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -18,7 +20,17 @@ Item = TypeVar("Item")
 
 
 class Picture:
-    """A still picture of a figure, with its alt text."""
+    """A still picture of a figure, with its alt text. It is shown when it is a cell's last value.
+
+    Args:
+        drawn: The finished figure. It is rendered at once, so later changes to it do not show.
+        alt: What the picture shows, for a reader who cannot see it.
+
+    Example:
+        >>> with figure(4, 3) as drawn:
+        ...     lines = drawn.subplots().plot([0, 1, 4, 9])
+        ...     picture = Picture(drawn, "The squares of 0 to 3.")
+    """
 
     def __init__(self, drawn: Figure, alt: str) -> None:
         self.image = png(drawn)
@@ -31,7 +43,15 @@ class Picture:
 
 
 class Placeholder:
-    """Stands where a picture of the learner's own answer will be."""
+    """A note that stands where a picture of the learner's own answer will be.
+
+    Args:
+        exercise_id: The exercise that must pass before there is anything to draw.
+
+    Example:
+        >>> Placeholder("square")
+        Once `square` passes its check, run this cell again to see your answer drawn.
+    """
 
     def __init__(self, exercise_id: str) -> None:
         self._text = f"Once `{exercise_id}` passes its check, run this cell again to see your answer drawn."
@@ -70,10 +90,46 @@ const name = tries => {
 };
 name(6);
 """
+# JupyterLab takes a key as a command unless the focus is in a text box, so "a" in a menu would insert a cell.
+# These listeners are on the window, so they also cover every control that is drawn later.
+_KEEP_KEYS_IN_CONTROLS = """
+if (!window.courseKeepsKeys) {
+    window.courseKeepsKeys = true;
+    window.addEventListener('keydown', event => {
+        const control = event.target;
+        if (!control.closest?.('.jp-Cell .jupyter-widgets')) return;
+        const withControlKey = event.ctrlKey || event.metaKey;
+        const runsCell = event.key === 'Enter' && (event.shiftKey || withControlKey);
+        const saves = event.key === 's' && withControlKey;
+        control.toggleAttribute('data-lm-suppress-shortcuts', !runsCell && !saves);
+        if (event.key === 'Escape') control.closest('.jp-Cell').focus({preventScroll: true});
+    }, true);
+    // A click on a slider's track moves the handle, but leaves the focus on the cell.
+    window.addEventListener('click', event => {
+        const slider = event.target.closest?.('.jupyter-widgets .noUi-target');
+        if (slider && !slider.contains(document.activeElement)) slider.querySelector('.noUi-handle').focus();
+    }, true);
+}
+"""
 
 
 class Live(widgets.VBox):
-    """Calls `draw` with each control's value. A reader with no kernel sees the last picture."""
+    """A picture that is drawn again whenever one of its controls changes.
+
+    It is shown when it is a cell's last value. A reader with no kernel sees the last picture.
+    Keys go to the control that has the focus. Escape leaves the control, and Shift+Enter runs the cell.
+
+    Args:
+        draw: Takes each control's value as a keyword argument, and returns a `Picture`.
+        **controls: Each is a `slider`, `steps`, `choice`, or any other ipywidgets control with a `value`.
+
+    Example:
+        >>> def draw(power):
+        ...     with figure(4, 3) as drawn:
+        ...         drawn.subplots().plot([x**power for x in range(10)])
+        ...         return Picture(drawn, f"x to the power of {power}.")
+        >>> live = Live(draw, power=slider("Power", 1, 4, 2))
+    """
 
     def __init__(self, draw: Callable[..., Picture], **controls: Any) -> None:
         self._draw = draw
@@ -87,10 +143,14 @@ class Live(widgets.VBox):
         super().__init__([row, self.view])
         self.add_class("course-live").add_class(f"live-{self.model_id}")
 
+    # Without this, `inspect` and Sphinx show the `(*args, **kwargs)` of a base class's `__new__`.
+    __signature__ = inspect.signature(functools.partial(__init__, None))
+
     def _show(self) -> None:
         self._picture = self._draw(**{name: control.value for name, control in self.controls.items()})
         tag = image_tag(self._picture.image, self._picture.alt)
-        self.view.value = f'{tag.removesuffix(">")} onload="{html.escape(_NAME_SLIDERS)}">'
+        script = html.escape(_KEEP_KEYS_IN_CONTROLS + _NAME_SLIDERS)
+        self.view.value = f'{tag.removesuffix(">")} onload="{script}">'
         if self._still is not None:
             data, metadata = self._still_form()
             self._still.update(data, metadata=metadata, raw=True)
@@ -137,19 +197,60 @@ _LOOK = {"style": {"description_width": "initial"}}
 
 
 def slider(label: str, low: float, high: float, value: float, step: float = 1) -> Any:
-    """A control for `Live`: a slider over a range. It gives whole numbers if `step` is an `int`."""
+    """A control for `Live`: a slider over a range.
+
+    Args:
+        label: The text beside the slider.
+        low: The smallest value.
+        high: The largest value.
+        value: The value at the start.
+        step: The distance between values. If it is an `int`, the slider gives whole numbers.
+
+    Returns:
+        An ipywidgets slider, which changes its value when the handle is released.
+
+    Example:
+        >>> slider("x", -1.0, 1.0, 0.5, step=0.1).value
+        0.5
+    """
     kind = widgets.IntSlider if isinstance(step, int) else widgets.FloatSlider
     return kind(value, min=low, max=high, step=step, description=label, continuous_update=False, **_LOOK)
 
 
 def steps(label: str, options: list[Any], value: Any) -> Any:
-    """A control for `Live`: a slider over a list."""
+    """A control for `Live`: a slider over a list.
+
+    Args:
+        label: The text beside the slider.
+        options: The values, from left to right.
+        value: The one that is chosen at the start.
+
+    Returns:
+        An ipywidgets slider, which changes its value when the handle is released.
+
+    Example:
+        >>> steps("Threads", [1, 2, 4, 8], 4).value
+        4
+    """
     return widgets.SelectionSlider(
         options=options, value=value, description=label, continuous_update=False, **_LOOK
     )
 
 
 def choice(label: str, options: list[Any], value: Any) -> Any:
-    """A control for `Live`: a menu."""
+    """A control for `Live`: a menu.
+
+    Args:
+        label: The text beside the menu.
+        options: The values, or `(text, value)` pairs.
+        value: The value that is chosen at the start.
+
+    Returns:
+        An ipywidgets menu.
+
+    Example:
+        >>> choice("Mode", ["forward", "reverse"], "reverse").value
+        'reverse'
+    """
     layout = {"width": "max-content"}
     return widgets.Dropdown(options=options, value=value, description=label, layout=layout, **_LOOK)
