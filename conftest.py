@@ -5,36 +5,24 @@ In CI a skipped test is a hole, so there it fails, unless it needs NVIDIA's hard
 
 import os
 
-import nbformat
 import pytest
 import torch
 
 from course_lib import frameworks
 from course_lib.notebook.catalogue import CHECKOUT
-from tests.course import LESSONS, released
+from tests.course import LESSONS
 from tests.lessons.in_nbval import LessonNotebook
 
 pytest_plugins = ["tests.gpu_report"]
+collect_ignore = ["tests/releases"]  # tests/lessons/in_nbval.py runs these.
 
 os.environ.pop("COURSE_PATH", None)
 os.environ["COURSE_PROGRESS"] = "off"
 os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
 # Idle OpenMP threads would otherwise spin on the cores that the other test workers need.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-_RELEASES = CHECKOUT / "tests" / "releases"
 _ON_GPU = {"gpu", "gpu_lessons"}
 _NO_SKIPS = os.environ.get("COURSE_NO_SKIPS") == "1"
-
-
-def _code(path):
-    return [cell.source for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
-
-
-def pytest_ignore_collect(collection_path):
-    """nbval executes an earlier release's notebook too, once its code differs from today's."""
-    if collection_path.suffix == ".ipynb" and collection_path.is_relative_to(_RELEASES):
-        return _code(collection_path) == _code(released(collection_path.stem, solved=True)) or None
-    return None
 
 
 @pytest.hookimpl(wrapper=True)
@@ -49,19 +37,18 @@ def pytest_collect_file(file_path, parent):
 def pytest_collection_modifyitems(items):
     for item in items:
         marks = {mark.name for mark in item.iter_markers()}
-        if (
-            "xdist_group" not in marks
-        ):  # A notebook's cells share a kernel, and a module's tests their fixtures.
-            item.add_marker(pytest.mark.xdist_group("-".join(item.path.parts[-2:])))
-        if item.path.suffix == ".ipynb":
-            item.add_marker(pytest.mark.notebook)
-            if item.path.is_relative_to(_RELEASES):
-                item.add_marker(pytest.mark.integration)
-        elif not marks & {*_ON_GPU, "nvcc", "integration", "slow"}:
+        if "xdist_group" not in marks:
+            item.add_marker(pytest.mark.xdist_group(_group_of(item.path)))
+        if not marks & {*_ON_GPU, "nvcc", "integration", "notebook", "slow"}:
             item.add_marker(pytest.mark.quick)
         if marks & _ON_GPU and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
     _skip_lessons_that_lack_a_framework(items)
+
+
+def _group_of(path):
+    """A module's tests share fixtures. A lesson's notebooks take turns, so that the second compiles less."""
+    return path.name if path.suffix == ".ipynb" else "-".join(path.parts[-2:])
 
 
 def _skip_lessons_that_lack_a_framework(items):

@@ -12,6 +12,7 @@ from course_lib.notebook.kernel_processes import kernel_manager
 from tests.course import released
 
 IN_CONTROLS = f"__import__('runpy').run_path({str(Path(__file__).with_name('controls.py'))!r})"
+OUTPUT_TYPES = ("stream", "execute_result", "display_data", "error")
 
 
 class CellError(AssertionError):
@@ -24,17 +25,28 @@ class Kernel:
 
     def run(self, source, timeout=600):
         """The cell's text output. An error, also in a widget's callback, or a dead kernel raises CellError."""
-        request = self._client.execute(source, allow_stdin=False)
         text, errors = [], []
-        for message in self._messages(request, timeout):
-            content = message["content"]
-            if message["msg_type"] == "error":
-                errors.append(re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(content["traceback"])))
-            elif message["msg_type"] in ("stream", "execute_result", "display_data"):
-                text.append(content.get("text") or content["data"].get("text/plain", ""))
+        for output in self.outputs(source, timeout):
+            if output.output_type == "error":
+                errors.append(re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(output.traceback)))
+            elif output.output_type == "stream":
+                text.append(output.text)
+            else:
+                text.append(output.data.get("text/plain", ""))
         if errors:
             raise CellError("\n".join([source, *errors]))
         return "".join(text)
+
+    def outputs(self, source, timeout=600):
+        """The cell's outputs as a notebook stores them, errors included."""
+        request = self._client.execute(source, allow_stdin=False, stop_on_error=False)
+        messages = self._messages(request, timeout)
+        return [nbformat.v4.output_from_msg(each) for each in messages if each["msg_type"] in OUTPUT_TYPES]
+
+    def forget_the_notebook(self):
+        """Drops every name and verdict. What is imported or compiled stays."""
+        self.run("from course_lib.notebook import session; session.current = session.Session()")
+        self.run("%reset -f")
 
     def value(self, expression):
         return ast.literal_eval(
@@ -73,8 +85,12 @@ def kernel_in(folder, **process_options):
 
 
 def code_cells(name, solved, *roles):
-    """A lesson's code cells: all of them, or those with one of the given tags."""
-    cells = nbformat.read(released(name, solved), as_version=4).cells
+    return code_cells_of(released(name, solved), *roles)
+
+
+def code_cells_of(path, *roles):
+    """A notebook's code cells: all of them, or those with one of the given tags."""
+    cells = nbformat.read(path, as_version=4).cells
     code = [cell for cell in cells if cell.cell_type == "code"]
     return [cell for cell in code if not roles or set(roles) & set(cell.metadata.tags)]
 

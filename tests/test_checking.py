@@ -1,4 +1,4 @@
-"""What `check`, `hint` and `progress` do for every exercise. Diagnoses are in test_wrong_answers.py."""
+"""What `check`, `hint` and `progress` do for every exercise. Diagnoses are in lessons/trials.py."""
 
 import ctypes
 import sys

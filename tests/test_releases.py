@@ -1,30 +1,19 @@
 """What learners saved from each release, in tests/releases/, still earns every point."""
 
 import re
-from pathlib import Path
 
 import nbformat
 import pytest
 
-from tests.course import LESSONS, released
+from tests.course import LESSONS, RELEASES
 from tests.grading.classroom import grade, hand_in
-
-RELEASES = Path(__file__).with_name("releases")
-
-
-def code_of(path):
-    return [cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
-
-
-def worth_grading(path):
-    """A lesson's first release, and any later one once its code is no longer today's."""
-    is_first = path == min(RELEASES.glob(f"*/{path.name}"))
-    return is_first or code_of(path) != code_of(released(path.stem, solved=True))
+from tests.jupyter import code_cells_of
+from tests.stored import releases_to_grade
 
 
 def test_no_released_lesson_or_attribute_is_lost():
     for path in RELEASES.glob("*/*.ipynb"):
-        code = "\n".join(code_of(path))
+        code = "\n".join(cell.source for cell in code_cells_of(path))
         used = set(re.findall(r"\blesson\.(\w+)", code)) - {"device", "has", "passing_answer"}
         assert used and used <= LESSONS[path.stem].helpers().keys(), path
 
@@ -36,7 +25,8 @@ def test_no_released_lesson_or_attribute_is_lost():
         pytest.param(
             path, id=f"{path.parent.name}-{path.stem}", marks=pytest.mark.xdist_group(f"{path.stem}-marks")
         )
-        for path in sorted(filter(worth_grading, RELEASES.glob("*/*.ipynb")))
+        for lesson in LESSONS
+        for path in releases_to_grade(lesson)
     ],
 )
 def test_a_released_solution_gets_full_marks(path, tmp_path):

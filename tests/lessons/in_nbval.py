@@ -1,47 +1,77 @@
-"""What nbval cannot see, tested in the kernel that it has just run a notebook in."""
+"""Further tests of a lesson, in the two kernels that nbval has just run its notebooks in.
+
+A new kernel would import and compile everything again, which often takes longer than the test itself.
+"""
 
 import pytest
 from nbval.plugin import IPyNbFile
 
-from tests.jupyter import Kernel, code_cells
+from tests.jupyter import Kernel, code_cells, code_cells_of
+from tests.lessons.trials import trials_get_their_verdicts
+from tests.stored import releases_to_run
+
+
+def run_cells(kernel, cells, verdict):
+    for cell in cells:
+        output = kernel.run(cell.source)
+        if "check" in cell.metadata.tags:
+            assert f"{cell.metadata.course.exercise}: {verdict}" in output, output
+
+
+def run_unless_nbval_has(kernel, lesson, solved):
+    if not kernel.value("'lesson' in globals()"):  # The cells themselves were not selected.
+        for cell in code_cells(lesson, solved):
+            kernel.run(cell.source)
 
 
 def unsolved_checks_say_not_attempted(kernel, lesson):
-    for cell in code_cells(lesson, False, "check"):
-        assert f"{cell.metadata.course.exercise}: not attempted yet" in kernel.run(cell.source)
+    run_unless_nbval_has(kernel, lesson, solved=False)
+    run_cells(kernel, code_cells(lesson, False, "check"), "not attempted yet")
 
 
 def controls_move_and_any_cell_runs_again(kernel, lesson):
+    run_unless_nbval_has(kernel, lesson, solved=True)
     assert kernel.drive_controls(), "the lesson has no live picture"
     # Last cell first, so that each meets whatever the later ones left behind.
     groups = []
     for cell in code_cells(lesson, True):
-        # A hidden assertion is about the cell before it.
-        groups += [[*groups.pop(), cell] if "solution-only" in cell.metadata.tags else [cell]]
-    for cell in (cell for group in reversed(groups) for cell in group):
-        output = kernel.run(cell.source)
-        if "check" in cell.metadata.tags:
-            assert f"{cell.metadata.course.exercise}: passed" in output
-    for cell in code_cells(lesson, True, "check"):
-        assert ": passed" in kernel.run(cell.source)
+        if "solution-only" in cell.metadata.tags:  # A hidden assertion is about the cell before it.
+            groups[-1].append(cell)
+        else:
+            groups.append([cell])
+    for group in reversed(groups):
+        run_cells(kernel, group, "passed")
+    run_cells(kernel, code_cells(lesson, True, "check"), "passed")
+
+
+def a_released_notebook_runs_and_passes(kernel, path):
+    kernel.forget_the_notebook()
+    run_cells(kernel, code_cells_of(path), "passed")
 
 
 class LessonNotebook(IPyNbFile):
     def collect(self):
-        yield from super().collect()
-        solved = self.path.parent.name == "solutions"
-        test = controls_move_and_any_cell_runs_again if solved else unsolved_checks_say_not_attempted
-        item = pytest.Function.from_parent(self, name=test.__name__, callobj=lambda: self._then(test, solved))
-        if solved:
-            item.add_marker(pytest.mark.integration)
-        yield item
+        for cell in super().collect():
+            cell.add_marker("notebook")
+            yield cell
+        lesson = self.path.stem
+        if self.path.parent.name == "solutions":
+            marks = ["notebook", "integration"]
+            yield self._test(controls_move_and_any_cell_runs_again, lesson, marks)
+            for path in releases_to_run(lesson):
+                yield self._test(a_released_notebook_runs_and_passes, path, marks, f"[{path.parent.name}]")
+        else:
+            yield self._test(unsolved_checks_say_not_attempted, lesson, ["notebook"])
+            yield self._test(trials_get_their_verdicts, lesson, ["integration"])
 
-    def _then(self, test, solved):
-        kernel = Kernel(self.kernel.km, self.kernel.kc)
-        if not kernel.value("'lesson' in globals()"):  # The cells themselves were not selected.
-            for cell in code_cells(self.path.stem, solved):
-                kernel.run(cell.source)
-        test(kernel, self.path.stem)
+    def _test(self, function, argument, marks, suffix=""):
+        def call():
+            function(Kernel(self.kernel.km, self.kernel.kc), argument)
+
+        item = pytest.Function.from_parent(self, name=function.__name__ + suffix, callobj=call)
+        for mark in marks:
+            item.add_marker(mark)
+        return item
 
     def teardown(self):
         # nbval would kill the kernel, and Taichi writes its compile cache only as it exits.
