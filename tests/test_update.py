@@ -81,6 +81,7 @@ def test_a_released_notebook_becomes_todays(path, save, tmp_path):
 
     # Without its explanations it is the copy of a learner who has answered everything.
     notebook.cells = [cell for cell in notebook.cells if not has_tag(cell, "solution-only")]
+    del notebook.cells[-1]  # Or, where the release is today's, an update that did nothing would pass.
     answers = {cell.id: cell.source for cell in notebook.cells if has_tag(cell, "answer")}
     result = updated(tmp_path / path.name, save(notebook), [lesson])
     assert sources(result) == [

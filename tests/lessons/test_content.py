@@ -11,7 +11,7 @@ import pytest
 from course_lib import verify
 from course_lib.authoring.building import drift
 from course_lib.notebook.catalogue import CHECKOUT
-from course_lib.notebook.cells import starters as known_starters
+from course_lib.notebook.cells import fingerprint
 from tests.course import LESSONS, released
 from tests.jupyter import code_cells, exercise_cells
 
@@ -43,12 +43,18 @@ def test_no_solution_leaks_into_the_lesson_or_its_hints(lesson):
     for exercise in LESSONS[lesson].exercises.values():
         handed_out = starters[exercise.id].splitlines()
         lines = solutions[exercise.id].splitlines()
-        in_place = [before + line for before, line in pairwise(["", *lines]) if line not in handed_out]
-        shown = squeezed(text + "".join(exercise.hints))
+        new_lines = [line for line in lines if line not in handed_out]
+        hints = squeezed("".join(exercise.hints))
+        # A shorter line, such as `return`, gives nothing away.
+        assert [line for line in new_lines if len(squeezed(line)) > 6 and squeezed(line) in hints] == []
+
         # A repair may reuse a worked example's lines, so look for each new line after the one that it follows.
-        assert any(squeezed(pair) not in shown for pair in in_place), exercise.id
-        if len(in_place) == 1:
-            assert not any(squeezed(line) in shown for line in lines if line not in handed_out), exercise.id
+        in_place = [before + line for before, line in pairwise(["", *lines]) if line not in handed_out]
+        shown = squeezed(text) + hints
+        leaked = [pair for pair in in_place if squeezed(pair) in shown]
+        assert len(leaked) < 0.8 * len(in_place), exercise.id
+        if len(new_lines) == 1:
+            assert squeezed(new_lines[0]) not in shown, exercise.id
 
 
 def test_check_cells_match_the_specs(lesson):
@@ -87,18 +93,30 @@ def test_stored_solutions_read_well_with_no_kernel(lesson):
     assert not re.search(r"site-packages|/tmp/|" + re.escape(f"{Path.home()}/"), words)
 
 
+def imported_names(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{each.name}" for each in node.names)
+
+
 def test_checks_use_only_the_public_names(lesson):
-    for file in ("checks.py", "wrong_answers.py"):
-        for node in ast.walk(ast.parse((LESSONS[lesson].path / file).read_text("utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom) and "course_lib" in ast.unparse(node):
-                assert node.module == "course_lib.verify" and {each.name for each in node.names} <= {
-                    *verify.__all__
-                }
+    public = {f"course_lib.verify.{name}" for name in verify.__all__}
+    for file in ("checks.py", "wrong_answers.py", "hidden_cases.py"):
+        if (path := LESSONS[lesson].path / file).exists():
+            assert {name for name in imported_names(path) if "course_lib" in name} <= public, file
 
 
-def test_the_library_does_not_name_it(lesson):
+@pytest.fixture(scope="module")
+def library():
     files = [path for path in (CHECKOUT / "course_lib").rglob("*") if path.suffix in (".py", ".template")]
-    assert not [path for path in files if lesson in path.read_text("utf-8")]
+    assert files
+    return {path: path.read_text("utf-8") for path in files}
+
+
+def test_the_library_does_not_name_it(lesson, library):
+    assert [path for path, text in library.items() if lesson in text] == []
 
 
 def test_its_minutes_are_those_of_its_opening(lesson):
@@ -113,16 +131,31 @@ def test_it_opens_with_a_recap_and_closes_with_questions_and_links(lesson):
     names = list(LESSONS)
     place = names.index(lesson)
     assert re.findall(r"\((\w+)\.ipynb\)", cells[-1].source) == names[:place][-1:] + names[place + 1 :][:1]
-    assert "- **Adjoint" in cells[-1].source or "- **Kernel" in cells[-1].source
+
+
+def test_its_glossary_has_the_terms_that_it_uses(lesson):
+    *cells, footer = read(lesson, False).cells
+    prose = " ".join(" ".join(cell.source.lower().split()) for cell in cells if cell.cell_type == "markdown")
+    _, *terms = re.findall(r"(?m)^\| (.+?) \|", (CHECKOUT / "docs" / "glossary.md").read_text("utf-8"))
+    listed = set(re.findall(r"(?m)^- \*\*(.+?)\.\*\*", footer.source))
+    as_a_word = {term for term in terms if f" {term.lower()} " in prose}
+    anywhere = {term for term in terms if term.lower() in prose}
+    assert as_a_word and as_a_word <= listed <= anywhere
 
 
 def test_no_assertion_gives_a_prediction_away(lesson):
-    for before, cell in pairwise(read(lesson, False).cells):
-        if "**Predict" in before.source and cell.cell_type == "code":
-            assert not re.search(r"\bassert", cell.source), cell.source
+    cells = read(lesson, False).cells
+    questions = [place for place, cell in enumerate(cells) if "**Predict" in cell.source]
+    assert questions
+    for place in questions:
+        surprise = next(cell for cell in cells[place + 1 :] if cell.cell_type == "code")
+        assert not re.search(r"\bassert", surprise.source), surprise.source
 
 
-def test_a_changed_starter_still_counts_as_not_attempted(lesson):
+def test_each_earlier_starter_is_the_fingerprint_of_another_cell_than_todays(lesson):
+    """A solution's fingerprint there would make the right answer count as not attempted."""
+    todays = {fingerprint(cell.source) for solved in (False, True) for cell in code_cells(lesson, solved)}
     for entry in LESSONS[lesson].earlier_starters:
         exercise, _, digest = entry.partition(":")
-        assert exercise in LESSONS[lesson].exercises and known_starters(LESSONS[lesson])[digest] == exercise
+        assert exercise in LESSONS[lesson].exercises, entry
+        assert re.fullmatch("[0-9a-f]{16}", digest) and digest not in todays, entry
