@@ -7,7 +7,7 @@ course_environment slangpy 3.12 test,nbgrader
 python=$prefix/bin/python
 "$python" -m pip uninstall --quiet --yes slangtorch
 "$python" -m pip install --quiet --no-compile "slangpy==${SLANGPY_VERSION:-$(tested_version slangpy)}"
-"$python" -c 'from course_lib.slang import toolchain
+"$python" -c 'from kernelgrad.slang import toolchain
 print(compiler := toolchain.slangc())
 assert compiler.parent.name == "slangpy"'
 

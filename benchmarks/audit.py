@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import nn
 
-from course_lib.auditing import audit
+from kernelgrad import audit
 
 from ._measuring import compare, comparison_heading, duration, heading, row, seconds
 

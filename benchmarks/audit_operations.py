@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from course_lib.auditing import audit
+from kernelgrad import audit
 
 from ._measuring import heading, row
 

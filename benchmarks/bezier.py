@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from course_lib import slang
 from course_lib.display.bezier import TEARDROP, query_grid
 from course_lib.kernels.bezier import SYLVESTER_FILE, implicit_field, sylvester_torch
+from kernelgrad import slang
 
 from ._cells import names_of
 from ._measuring import Way, compare, comparison_heading, race, require_close

@@ -18,8 +18,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from course_lib import frameworks, slang
-from course_lib.slang import _compile, _library, inspection, toolchain
+from course_lib import frameworks
+from kernelgrad import slang
+from kernelgrad.slang import inspection, toolchain
+from kernelgrad.slang.compile import preludes
+from kernelgrad.slang.library import FLAGS
 
 from ._cells import empty_caches
 from ._measuring import Way, compare, comparison_heading, race, require_close
@@ -86,11 +89,9 @@ def _bare_libraries(module: Any, folder: str) -> list[ctypes.CDLL]:
     """Two copies, since each keeps its thread index in a global."""
     library = Path(folder) / "bare.so"
     library.with_name("kernels.cu").write_text(inspection.generated_code(module), "utf-8")
-    includes = ["-iquote", folder, "-iquote", _compile.preludes()]
+    includes = ["-iquote", folder, "-iquote", preludes()]
     source = Path(__file__).with_name("bare_loop.cpp")
-    subprocess.run(
-        [*toolchain.cxx(), *_library.FLAGS, "-shared", *includes, source, "-o", library], check=True
-    )
+    subprocess.run([*toolchain.cxx(), *FLAGS, "-shared", *includes, source, "-o", library], check=True)
     return [ctypes.CDLL(str(path)) for path in (library, shutil.copy(library, library.with_stem("twin")))]
 
 
@@ -180,7 +181,7 @@ def edit_to_launch() -> None:
 
 def cache() -> None:
     """Each load is the first of a new process, as after a restart of the Jupyter kernel."""
-    script = "import sys, timeit; from course_lib import slang; "
+    script = "import sys, timeit; from kernelgrad import slang; "
     script += "print(timeit.timeit(lambda: slang.loadModule(sys.argv[1])._library(True), number=1))"
     with empty_caches():
         cold, *cached = (

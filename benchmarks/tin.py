@@ -34,7 +34,7 @@ def run(device: str) -> None:
     frameworks.start("taichi", device)
     import stannum
 
-    from course_lib.tin import EmptyTin
+    from kernelgrad.tin import EmptyTin
 
     comparison_heading()
     for title, n, target in CASES:

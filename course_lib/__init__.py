@@ -27,7 +27,7 @@ _warnings.filterwarnings("ignore", ".*invalid escape sequence", module=r"(.*[\\/
 
 
 def __getattr__(name: str) -> object:
-    if name in ("slang", "tin", "verify"):
+    if name in ("display", "slang", "tin", "verify"):
         return _import_module(f".{name}", __name__)
     if name in _HOMES:
         return getattr(_import_module(_HOMES[name], __name__), name)

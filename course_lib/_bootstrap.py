@@ -201,7 +201,7 @@ def _has_nvidia_driver() -> bool:
 
 def _toolchain() -> dict[str, Any]:
     # Run as a file, since importing its package would import PyTorch.
-    return runpy.run_path(str(Path(__file__).with_name("slang") / "toolchain.py"))
+    return runpy.run_path(str(Path(__file__).parents[1] / "toolkit/kernelgrad/slang/toolchain.py"))
 
 
 def has_cpp_compiler() -> bool:

@@ -5,29 +5,20 @@ import sys
 import grimp
 import pytest
 
-# These run before anything is installed, or go with a learner to another project.
-ONLY_PACKAGES = {
-    "_bootstrap": set(),
-    "slang.toolchain": set(),
-    "auditing": {"torch"},
-    "slang": {"torch", "filelock", "platformdirs"},
-    "tin": {"torch", "taichi", "numpy"},
-}
+# These run before anything is installed. The toolkit's own tests say what its parts may need.
+ONLY_STANDARD_LIBRARY = ["course_lib._bootstrap", "kernelgrad.slang.toolchain"]
 
 
 @pytest.fixture(scope="module")
 def imports():
-    graph = grimp.build_graph("course_lib", include_external_packages=True, cache_dir=None)
+    graph = grimp.build_graph("course_lib", "kernelgrad", include_external_packages=True, cache_dir=None)
     return [(each, used) for each in graph.modules for used in graph.find_modules_directly_imported_by(each)]
 
 
-@pytest.mark.parametrize("part", ONLY_PACKAGES)
-def test_a_part_that_stands_alone_needs_few_packages(imports, part):
-    inside = f"course_lib.{part}."
-    used = {
-        used for each, used in imports if f"{each}.".startswith(inside) and not f"{used}.".startswith(inside)
-    }
-    assert used - sys.stdlib_module_names == ONLY_PACKAGES[part]
+@pytest.mark.parametrize("module", ONLY_STANDARD_LIBRARY)
+def test_what_runs_before_the_install_needs_no_package(imports, module):
+    needed = {used for each, used in imports if each == module}
+    assert needed and needed <= sys.stdlib_module_names
 
 
 def test_no_part_imports_anothers_private_module(imports):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from course_lib import frameworks
-from course_lib.slang import toolchain
+from kernelgrad.slang import toolchain
 from tests.course import released
 from tests.grading.classroom import grade
 
@@ -71,7 +71,7 @@ def test_a_notebook_is_graded_under_an_awkward_name(lesson, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(bool(frameworks.problem("taichi")), reason="needs Taichi")
-@pytest.mark.parametrize("code", ["import course_lib.tin", "import course_lib, taichi"])
+@pytest.mark.parametrize("code", ["import kernelgrad.tin", "import course_lib, taichi"])
 def test_taichi_is_imported_without_a_warning_where_no_bytecode_was_installed(code, tmp_path):
     # Only Taichi is to be compiled afresh. Python 3.11 hides the warning unless it is asked for.
     prepare = f"import sys, torch; sys.pycache_prefix = {str(tmp_path)!r}"

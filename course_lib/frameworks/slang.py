@@ -6,7 +6,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..slang import inspection, loadModule
+from kernelgrad.slang import inspection, loadModule
+
 from .watching import Record
 
 

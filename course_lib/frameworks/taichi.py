@@ -30,7 +30,7 @@ def start(device: str) -> None:
     os.environ.setdefault("TI_ENABLE_PYBUF", "1" if "ipykernel" in sys.modules else "0")
     import taichi as ti
 
-    from ..tin.runtime import guard_fields
+    from kernelgrad.tin.runtime import guard_fields
 
     guard_fields()
     # A second `ti.init()` frees every field, and the next use of one ends the process.

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 
-from ..notebook.catalogue import PACKAGE
+from ..notebook.catalogue import CODE_FOLDERS
 from ..notebook.files import write_whole
 from ._kernel import Limits
 from ._notebook import Notebook, release
@@ -60,7 +60,7 @@ class Store:
 def _grader_digest() -> str:
     """Changes with the library and the frameworks, so that a mended one grades everyone again."""
     digest = hashlib.sha256()
-    for path in sorted(PACKAGE.rglob("*")):
+    for path in sorted(path for folder in CODE_FOLDERS for path in folder.rglob("*")):
         if path.suffix in (".py", ".json", ".slang", ".h", ".cpp"):
             digest.update(path.read_bytes())
     for name in _FRAMEWORKS:

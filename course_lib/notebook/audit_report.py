@@ -1,58 +1,28 @@
-"""`course_lib.audit`, and how its report looks in a notebook."""
+"""How an audit's report looks in a notebook of the course. Importing this module turns that look on."""
 
 import html
-from collections.abc import Callable
-from typing import Any
 
-from .. import auditing
-from ..auditing import Finding, Report
+from kernelgrad import Audit, Finding, Report, audit
+from kernelgrad.audit.report import set_html_renderer
+
 from .catalogue import all_lessons
 
-
-def audit(
-    fn: Callable[..., Any], /, *args: Any, reference: Callable[..., Any] | None = None, **kwargs: Any
-) -> Report:
-    """Test the gradient of `fn(*args, **kwargs)`, and name the mistake if there is one.
-
-        report = audit(Square.apply, torch.randn(100, requires_grad=True))
-        report.raise_if_failed()
-
-    `fn` is a callable or an `nn.Module` that returns tensors, alone or in containers. It is differentiated
-    with respect to the inputs that require grad and a module's parameters, and called many times, on copies.
-    Your tensors, their `.grad`, a module's buffers and the random state are left as they were.
-
-    Without `reference`, the gradient is compared with finite differences of `fn` in the inputs' own dtype.
-    `reference` is a trusted version in plain torch, which is called with float64 copies of the inputs. With
-    it the audit is faster, tests the forward values too, and in float32 decides all. For a module, pass a
-    module whose parameters match by name or by order: it is run with `fn`'s values. Given a plain function,
-    the parameters are still tested by finite differences.
-
-    The report has `.ok`, `.findings` (each with `.kind` and `.message`), `.undecided` and
-    `.raise_if_failed()`, and is true when it is ok. An exception in `fn` becomes a finding. Inputs that
-    cannot be audited raise a ValueError. For options, see `Audit`.
-    """
-    return Audit()(fn, *args, reference=reference, **kwargs)
+__all__ = ["Audit", "audit", "finding_html"]
 
 
-class Audit(auditing.Audit):
-    __doc__ = auditing.Audit.__doc__
+def _report_html(report: Report) -> str | None:
+    try:
+        from ..display.panel import panel, prose  # imported late, because it loads matplotlib
+    except ModuleNotFoundError:
+        return None  # The course was installed with --no-deps, so a notebook shows the report's text.
 
-    def __call__(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
-        report = super().__call__(fn, *args, **kwargs)
-        return _NotebookReport(report.findings, report.undecided, report.strict)
+    body = "".join(map(finding_html, report.findings))
+    body += "".join(_section("undecided", prose(note)) for note in report.undecided)
+    tone = "bad" if not report.ok else "open" if report.undecided else "good"
+    return panel(tone, report.headline(), body or prose("The gradient passed every probe at these inputs."))
 
 
-class _NotebookReport(Report):
-    def _repr_html_(self) -> str | None:
-        try:
-            from ..display.panel import panel, prose  # imported late, because it loads matplotlib
-        except ModuleNotFoundError:
-            return None  # The audit was installed alone, so a notebook shows its text.
-
-        body = "".join(map(finding_html, self.findings))
-        body += "".join(_section("undecided", prose(note)) for note in self.undecided)
-        tone = "bad" if not self.ok else "open" if self.undecided else "good"
-        return panel(tone, self.headline(), body or prose("The gradient passed every probe at these inputs."))
+set_html_renderer(_report_html)
 
 
 def finding_html(finding: Finding) -> str:

@@ -9,6 +9,9 @@ from .folders import LessonError, LessonFolder, nearest
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CHECKOUT = PACKAGE.parent
+# Where the library's code lies. In a checkout the toolkit has a folder of its own, and in a wheel it is beside us.
+_TOOLKIT = CHECKOUT / "toolkit" / "kernelgrad"
+CODE_FOLDERS = (PACKAGE, _TOOLKIT if _TOOLKIT.is_dir() else PACKAGE.with_name("kernelgrad"))
 # The course's own lessons are inside the package in a wheel, and beside it in a checkout.
 COURSE_ROOT = PACKAGE / "_notebooks" if (PACKAGE / "_notebooks").is_dir() else CHECKOUT
 _OWN_FOLDERS = COURSE_ROOT / "solutions" / "src"

@@ -9,7 +9,7 @@ from .. import frameworks
 from ..frameworks.watching import LoggedLaunch, watch
 from ..verify import Exercise, Mistake, Overrun, WrongKind
 from . import session
-from .catalogue import PACKAGE
+from .catalogue import CODE_FOLDERS
 from .folders import LessonFolder
 from .tracebacks import explain
 
@@ -82,7 +82,7 @@ def _missing_kernel(lesson: LessonFolder, exercise: Exercise, log: list[LoggedLa
         return Mistake(
             f"Your answer ran no {name} kernel.", repair="This exercise asks for the work to be done by one."
         )
-    if exercise.own_kernel and all(_is_given(origin, [PACKAGE, lesson.path]) for origin in origins):
+    if exercise.own_kernel and all(_is_given(origin, [*CODE_FOLDERS, lesson.path]) for origin in origins):
         return Mistake(
             f"Your answer ran only the library's own {name} kernel.", repair="Write yours in the notebook."
         )

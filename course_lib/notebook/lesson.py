@@ -4,9 +4,10 @@ from typing import Any
 
 from IPython import get_ipython
 
+from kernelgrad.slang import magic
+
 from .. import frameworks
 from ..frameworks import NAMES, SetupError
-from ..slang import magic
 from . import session
 from .catalogue import lesson_for_notebook
 from .folders import LessonError, LessonFolder

@@ -9,11 +9,11 @@ from pathlib import Path
 import torch
 
 from ..verify import Mistake
-from .catalogue import PACKAGE
+from .catalogue import CODE_FOLDERS
 
 _NOT_THE_LEARNERS = tuple(
     {
-        str(PACKAGE),
+        *map(str, CODE_FOLDERS),
         str(Path(torch.__file__).parents[1]),
         *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
         "<frozen",

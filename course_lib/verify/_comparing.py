@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..auditing import Finding, audit, describe_mismatch
+from kernelgrad.audit import Finding, audit, describe_mismatch
+
 from ._exercise import Mistake, WrongKind
 from .tally import ReferenceGradient, Tally, open_tally
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from torch import Tensor
 
-from ..auditing import Finding
+from kernelgrad.audit import Finding
+
 from ..frameworks import NAMES
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..slang import inspection
-from ..slang.inspection import Module
+from kernelgrad.slang import inspection
+from kernelgrad.slang.inspection import Module
+
 from ._comparing import expect, reference_vjp, uniform
 from ._exercise import Mistake, WrongKind
 

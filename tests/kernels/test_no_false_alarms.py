@@ -6,7 +6,8 @@ import torch
 from course_lib import frameworks, slang
 from course_lib.frameworks.slang import wave_gradient
 from course_lib.kernels import bezier
-from course_lib.slang import inspection
+from course_lib.verify import Mistake, expect_no_race
+from kernelgrad.slang import inspection
 from tests.course import LESSONS, released
 from tests.jupyter import code_cells, kernel_in
 
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.skipif(bool(frameworks.problem("slang")), reason="needs
 
 JUDGE = """
 from course_lib.notebook import judging, session
-from course_lib.slang.inspection import race_check
+from kernelgrad.slang.inspection import race_check
 
 def verdict_under_race_check(exercise, answer):
     folder = session.current.lesson
@@ -51,3 +52,21 @@ def test_the_librarys_kernels():
                 (16, 1, 1), (3, 1, 1)
             )
     assert seen.atomics > 33 + 37
+
+
+FAULTY = """
+[AutoPyBindCUDA] [CUDAKernel] void race(TensorView<float> x) { x[0] = x[0] + 1; }
+[AutoPyBindCUDA] [CUDAKernel] void barrier(TensorView<float> x) {
+    if (cudaThreadIdx().x > 0) GroupMemoryBarrierWithGroupSync();
+}
+"""
+
+
+@pytest.mark.slow
+def test_a_true_alarm_is_a_mistake_with_advice():
+    module, x = inspection.load_source(FAULTY, races=True), torch.zeros(1)
+    with pytest.raises(Mistake, match=r"race on x\[0\]") as caught, expect_no_race("Add atomically."):
+        module.race(x=x).launchRaw((4, 1, 1), (1, 1, 1))
+    assert (caught.value.label, caught.value.repair) == ("Two threads race.", "Add atomically.")
+    with pytest.raises(Mistake, match="miss a barrier"), expect_no_race():
+        module.barrier(x=x).launchRaw((4, 1, 1), (1, 1, 1))

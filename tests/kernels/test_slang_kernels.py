@@ -8,8 +8,8 @@ import torch
 from course_lib import frameworks, slang
 from course_lib.kernels import bezier
 from course_lib.notebook.catalogue import CHECKOUT
-from course_lib.slang import inspection, magic
-from course_lib.slang._compile import CompileError
+from kernelgrad.slang import inspection, magic
+from kernelgrad.slang.inspection import CompileError
 from tests.course import LESSONS
 from tests.jupyter import code_cells
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from course_lib import frameworks
-from course_lib.slang import inspection
 from course_lib.verify import reference_vjp
+from kernelgrad.slang import inspection
 from tests.course import LESSONS
 
 pytestmark = [pytest.mark.skipif(bool(frameworks.problem("slang")), reason="needs Slang"), pytest.mark.slow]

@@ -26,7 +26,9 @@ def cases():
 def test_trial(lesson, place):
     trial = outcomes(lesson)[place]
     assert trial.fault is None, trial.fault
-    assert "course_lib" not in trial.message and "site-packages" not in trial.message, trial.message
+    assert not any(name in trial.message for name in ("course_lib", "kernelgrad", "site-packages")), (
+        trial.message
+    )
     if trial.name == "the starter":
         answer = LESSONS[lesson].exercises[trial.exercise].answer
         is_blank = f"\n{answer} = ..." in f"\n{trial.cell}" or "raise NotImplementedError" in trial.cell

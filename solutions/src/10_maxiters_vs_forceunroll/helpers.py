@@ -21,8 +21,8 @@ from course_lib.display.style import BLUE, GREY, INK, ORANGE, SKY, VERMILION
 from course_lib.kernels import bezier
 from course_lib.kernels.bezier import SYLVESTER_FILE as sylvester_file
 from course_lib.kernels.bezier import sylvester_torch
-from course_lib.slang import inspection
-from course_lib.slang.inspection import Module, build_seconds, gpu_resources, stored_bytes
+from kernelgrad.slang import inspection
+from kernelgrad.slang.inspection import Module, build_seconds, gpu_resources, stored_bytes
 
 from .listing import listing
 

@@ -5,7 +5,7 @@ import sys
 
 import torch
 
-from course_lib.slang.inspection import load_source
+from kernelgrad.slang.inspection import load_source
 
 if __name__ == "__main__":
     source, defines, trips = json.load(sys.stdin)

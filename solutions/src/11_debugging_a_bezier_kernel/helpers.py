@@ -15,8 +15,8 @@ from course_lib.display.bezier import TEARDROP, draw_field, query_grid
 from course_lib.display.costs import both_passes_ms, cost_bars
 from course_lib.display.style import BLUE, GREEN, GREY, INK, ORANGE, SKY, VERMILION
 from course_lib.kernels.bezier import SYLVESTER_FILE, curve, implicit_field, power_basis, sylvester_torch
-from course_lib.slang import inspection
-from course_lib.slang.inspection import Module
+from kernelgrad.slang import inspection
+from kernelgrad.slang.inspection import Module
 
 __all__ = [
     "approaching",

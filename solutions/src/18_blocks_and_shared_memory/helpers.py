@@ -7,8 +7,8 @@ from torch import Tensor
 
 from course_lib.display import Picture
 from course_lib.display.costs import both_passes_ms, cost_bars
-from course_lib.slang import inspection
-from course_lib.slang.inspection import race_check
+from kernelgrad.slang import inspection
+from kernelgrad.slang.inspection import race_check
 
 from .diagrams import lost_updates, three_memories, two_queues
 from .trees import tree, tree_and_adjoint

@@ -3,8 +3,8 @@
 from typing import Any
 
 from course_lib.display.costs import cost_bars
-from course_lib.slang import inspection
-from course_lib.slang.inspection import stored_bytes
+from kernelgrad.slang import inspection
+from kernelgrad.slang.inspection import stored_bytes
 
 from .landscape import landscape
 from .pictures import anatomy, bins_of_a_tile, converging, kept_curves, light_path, seams, the_target

@@ -1,6 +1,7 @@
 """What an audit returns."""
 
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 KINDS = (
@@ -77,6 +78,19 @@ class Report:
     def __repr__(self) -> str:
         entries = [*map(str, self.findings), *(f"undecided: {note}" for note in self.undecided)]
         return "\n\n".join([self.headline(), *map(_wrapped, entries)])
+
+    def _repr_html_(self) -> str | None:
+        """Given None, a notebook shows the text."""
+        return _html_renderer(self) if _html_renderer else None
+
+
+_html_renderer: Callable[[Report], str | None] | None = None
+
+
+def set_html_renderer(renderer: Callable[[Report], str | None]) -> None:
+    """Have notebooks show every report as the HTML that `renderer` makes of it."""
+    global _html_renderer
+    _html_renderer = renderer
 
 
 def _wrapped(entry: str) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from ._code import SCALAR_BYTES
-from ._signature import Parameter
-from ._translate import FLOATS
+from .code import SCALAR_BYTES
+from .signature import Parameter
+from .translate import FLOATS
 
 DiffTensorView = namedtuple("DiffTensorView", ["value", "grad"], defaults=[None])
 

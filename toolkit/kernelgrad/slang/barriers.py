@@ -6,7 +6,7 @@ This takes nothing but standard C++, where a stack for each thread would take co
 
 import re
 
-from ._code import Code
+from .code import Code
 
 BARRIER = "__syncthreads"
 _LINE = re.compile(r"(AT\(\d+\) )?( *)(.*)")

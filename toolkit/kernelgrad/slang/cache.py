@@ -16,11 +16,15 @@ from filelock import FileLock
 FORMAT = 2
 DEFAULT_MEGABYTES = 256
 _MANIFEST = "manifest.json"
+# Each setting has two names, and the first one that is set counts.
+_FOLDER_VARIABLES = ("KERNELGRAD_CACHE_DIR", "COURSE_CACHE_DIR")
+_LIMIT_VARIABLES = ("KERNELGRAD_SLANG_CACHE_MB", "COURSE_SLANG_CACHE_MB")
 _IN_USE = 8  # the newest entries outlast any limit, since a build may be reading them
 
 
 def root() -> Path:
-    base = os.environ.get("COURSE_CACHE_DIR") or platformdirs.user_cache_dir("differentiable-kernels")
+    variable = _first_set(_FOLDER_VARIABLES)
+    base = os.environ[variable] if variable else platformdirs.user_cache_dir("differentiable-kernels")
     return Path(base).absolute() / "slang"
 
 
@@ -80,10 +84,16 @@ def _is_whole(folder: Path) -> bool:
     return all(file_digest(folder / name) == expected for name, expected in digests.items())
 
 
+def _first_set(variables: tuple[str, ...]) -> str | None:
+    return next((variable for variable in variables if os.environ.get(variable)), None)
+
+
 def _limit() -> float:
-    text = os.environ.get("COURSE_SLANG_CACHE_MB") or str(DEFAULT_MEGABYTES)
+    """In bytes."""
+    variable = _first_set(_LIMIT_VARIABLES)
+    text = os.environ[variable] if variable else str(DEFAULT_MEGABYTES)
     if not re.fullmatch(r"\d+(\.\d+)?", text):
-        raise ValueError(f"COURSE_SLANG_CACHE_MB is {text!r}, which is not a number of megabytes.")
+        raise ValueError(f"{variable} is {text!r}, which is not a number of megabytes.")
     return float(text) * 1e6
 
 

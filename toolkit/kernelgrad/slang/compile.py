@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from . import _cache, _hints, _imports, _registers, toolchain
-from ._code import Code
-from ._flaws import flaw
-from ._listing import Line, Listing
-from ._repairs import INVALID, BeyondRepair, Repairs
-from ._resident import run_slangc
-from ._signature import host_functions, signatures
-from ._source import Source, original
-from ._translate import translate
+from . import cache, hints, imports, registers, toolchain
+from .code import Code
+from .flaws import flaw
+from .listing import Line, Listing
+from .repairs import INVALID, BeyondRepair, Repairs
+from .resident import run_slangc
+from .signature import host_functions, signatures
+from .source import Source, original
+from .translate import translate
 
 LABEL = "\0"  # stands for the source's label, which is no part of an entry's key
 # Unrolling can be most of a build, and changes no signature. The hint `unroll` takes over any argument.
@@ -53,22 +53,22 @@ class Compiled:
 def preludes() -> Path:
     """The folder of prelude.cu, prelude.h and the compiler's version."""
     slangc = toolchain.slangc()
-    key = _cache.digest("preludes", _registers.DUMP, toolchain.fingerprint(slangc))
-    return _cache.entry(key, lambda out: _write_preludes(slangc, out))
+    key = cache.digest("preludes", registers.DUMP, toolchain.fingerprint(slangc))
+    return cache.entry(key, lambda out: _write_preludes(slangc, out))
 
 
 def compile_slang(source: Source) -> Compiled:
     headers = preludes()
     # Code that imports nothing means the same in every folder.
-    imports = re.search(r"import|include", source.text)
-    key = _cache.digest(
+    has_imports = re.search(r"import|include", source.text)
+    key = cache.digest(
         (source.padded, source.file_name, sorted(source.defines.items()), source.flags, source.repair),
-        source.search if imports else None,
+        source.search if has_imports else None,
         (headers / "version").read_text("utf-8"),
         _translator_digest(),
     )
     try:
-        folder = _cache.entry(key, lambda out: _build(source, headers, out), _imports.unchanged)
+        folder = cache.entry(key, lambda out: _build(source, headers, out), imports.unchanged)
     except CompileError as error:
         raise CompileError(str(error).replace(LABEL, source.label)) from None
     about = json.loads((folder / "about.json").read_text("utf-8"))
@@ -83,7 +83,7 @@ def _build(source: Source, headers: Path, out: Path) -> None:
     copy.parent.mkdir()
     copy.write_text(source.padded, "utf-8")
     prelude = (headers / "prelude.cu").read_text("utf-8").strip()
-    dump, dump_options = "", _registers.DUMP if source.repair and (headers / "dumps").exists() else ()
+    dump, dump_options = "", registers.DUMP if source.repair and (headers / "dumps").exists() else ()
 
     def slangc(*options: str) -> subprocess.CompletedProcess[str]:
         return run_slangc([copy, *source.slangc_options(out), *options], out)
@@ -92,7 +92,7 @@ def _build(source: Source, headers: Path, out: Path) -> None:
         nonlocal dump
         options = ["-target", "cuda", "-depfile", "depfile", "-o", "kernels.cu"]
         result = slangc(*options, *["-validate-ir"] * validate, *dump_options)
-        result.stderr, dump = _registers.split_dump(result.stderr)
+        result.stderr, dump = registers.split_dump(result.stderr)
         return result
 
     def to_binding(*options: str) -> subprocess.CompletedProcess[str]:
@@ -117,18 +117,18 @@ def _build(source: Source, headers: Path, out: Path) -> None:
         binding = to_binding()
     for result in (cuda, binding):
         if result.returncode:
-            report = _hints.errors(labelled(result.stderr), {LABEL: source.padded}, out, result is binding)
+            report = hints.errors(labelled(result.stderr), {LABEL: source.padded}, out, result is binding)
             raise CompileError(f"Slang could not compile {LABEL}:\n{report}")
 
-    imported = _imports.listed(out / "depfile") - {copy}
+    imported = imports.listed(out / "depfile") - {copy}
     texts = {str(file): file.read_text("utf-8-sig", "replace") for file in imported} | {LABEL: source.padded}
-    precompiled = _imports.record(source, imported, started_at, out)
+    precompiled = imports.record(source, imported, started_at, out)
 
     def line(file: Path, number: int) -> Line:
         name = LABEL if file == copy else str(file)
         return Line.of(name, texts.get(name, ""), number)
 
-    warnings = [labelled(cuda.stderr), *_hints.warnings(texts)]
+    warnings = [labelled(cuda.stderr), *hints.warnings(texts)]
     if source.repair:
         try:
             warnings += Repairs(source, imported, out, lambda: to_cuda(True), listing, line).make(validated)
@@ -143,7 +143,7 @@ def _build(source: Source, headers: Path, out: Path) -> None:
     origins = generated.origins(list(lines))
     program, entries, kernels = translate(code, parameters, origins)
     written = None if precompiled else "\n".join(texts.values())
-    miscopied = _registers.miscopied(dump)
+    miscopied = registers.miscopied(dump)
     for name, kernel in kernels.items():
         for mode, facts in kernel["modes"].items():
             facts["flaw"] = (
@@ -177,12 +177,12 @@ def _write_preludes(slangc: Path, out: Path) -> None:
             raise toolchain.MissingTool(f"{slangc} does not work. {toolchain.GET_SLANGC}\n{result.stderr}")
         (out / name).write_text(result.stdout, "utf-8")
         texts.append(result.stdout)
-    if not run_slangc(["empty.slang", "-target", "cuda", *_registers.DUMP], out).returncode:
+    if not run_slangc(["empty.slang", "-target", "cuda", *registers.DUMP], out).returncode:
         (out / "dumps").touch()  # older compilers lack the option
     version = run_slangc(["-v"], out)
-    (out / "version").write_text(f"{version.stdout}{version.stderr}{_cache.digest(*texts)}", "utf-8")
+    (out / "version").write_text(f"{version.stdout}{version.stderr}{cache.digest(*texts)}", "utf-8")
 
 
 @functools.cache
 def _translator_digest() -> str:
-    return _cache.digest(*map(_cache.file_digest, sorted(Path(__file__).parent.glob("_*.py"))))
+    return cache.digest(*map(cache.file_digest, sorted(Path(__file__).parent.glob("*.py"))))

@@ -9,13 +9,13 @@ from typing import Any
 
 import torch
 
-from ._arguments import Arguments
-from ._faults import Fault, Size, explain
-from ._library import Checks, Library
-from ._listing import Line
-from ._shared import Shared
-from ._signature import Parameter
-from ._translate import FLOATS
+from .arguments import Arguments
+from .faults import Fault, Size, explain
+from .library import Checks, Library
+from .listing import Line
+from .shared import Shared
+from .signature import Parameter
+from .translate import FLOATS
 
 MAX_STACK = 1 << 30
 MAX_SHARED = 48 << 10  # CUDA's limit for a block

@@ -12,11 +12,11 @@ from typing import Any
 
 import torch
 
-from . import _imports, toolchain
-from ._arguments import Arguments
-from ._compile import compile_slang
-from ._signature import Parameter
-from ._source import Source
+from . import imports, toolchain
+from .arguments import Arguments
+from .compile import compile_slang
+from .signature import Parameter
+from .source import Source
 
 OPTIONS = {"skipSlang", "verbose", "skipNinjaCheck", "slangGenLineInfo", "cudaFastMath", "cudaGenLineInfo"}
 OPTIONS |= {"extraSlangFlags", "extraCudaFlags"}
@@ -88,7 +88,7 @@ def _build_extension(*args: Any, **options: Any) -> Any:
 
 def _dependencies(depfile: str) -> list[tuple[str, float]]:
     """slangtorch's own reader splits a path at its spaces."""
-    return [(str(file), file.stat().st_mtime) for file in _imports.listed(Path(depfile))]
+    return [(str(file), file.stat().st_mtime) for file in imports.listed(Path(depfile))]
 
 
 def keywords(parameters: list[Parameter], arguments: Arguments) -> dict[str, Any]:

@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 import torch
 
-from . import _races
-from ._arguments import Arguments
-from ._listing import Line
-from ._shared import Shared
-from ._signature import Parameter
+from . import races
+from .arguments import Arguments
+from .listing import Line
+from .shared import Shared
+from .signature import Parameter
 
 Size = tuple[int, int, int]
 Fault = ctypes.c_int64 * 11
@@ -40,18 +40,18 @@ def explain(
 
     if cause == BARRIER:
         threads = [(name(thread - in_block), lines(*fault[5:7])), (name(thread), lines(*fault[7:9]))]
-        return _races.missed_barrier(title, threads)
+        return races.missed_barrier(title, threads)
     if cause == RACE:
         variable, kind, place, other, other_site, other_kind = fault[3:9]
         labelled = {parameter.label: t for parameter, t in zip(tensors, arguments.tensors, strict=True)}
         is_shared = variable >= 0
         element = (
-            _races.shared_element(shared[variable], place)
+            races.shared_element(shared[variable], place)
             if is_shared
-            else _races.tensor_element(labelled, place)
+            else races.tensor_element(labelled, place)
         )
         accesses = [(name(other), other_kind, find_line(other_site)), (name(thread), kind, find_line(site))]
-        return _races.race(title, element, accesses, other >= thread - in_block, is_shared)
+        return races.race(title, element, accesses, other >= thread - in_block, is_shared)
     if cause == NO_RECORDS:
         return MemoryError(f"{title} touches too much memory for the race check. Check a smaller launch.")
     line = find_line(site)

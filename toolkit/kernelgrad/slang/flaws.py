@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 
-from ._code import Code
-from ._shared_flaws import shared_flaw
-from ._signature import SUFFIXES, Parameter
+from .code import Code
+from .shared_flaws import shared_flaw
+from .signature import SUFFIXES, Parameter
 
 _BY_HAND = {"fwd": "ForwardDerivative", "bwd": "BackwardDerivative"}
 _VARIABLE = r"(?<![\w.>])(?:_S\d+|[A-Za-z_]\w*_\d+)\b"

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ._listing import Line
-from ._shared_flaws import REPAIR
-from ._source import without_comments
+from .listing import Line
+from .shared_flaws import REPAIR
+from .source import without_comments
 
 _OPERAND = r"(?:[^<>=&|?:,;(){}\n]|\([^()<>;\n]*\))+"
 # A bare < or > counts only between spaces or after a number, where it cannot belong to a generic.

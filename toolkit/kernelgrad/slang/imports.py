@@ -5,8 +5,8 @@ import re
 import time
 from pathlib import Path
 
-from . import _cache
-from ._source import Source
+from . import cache
+from .source import Source
 
 _RECORD = "imports.json"
 _PRECOMPILED = ".slang-module"
@@ -31,7 +31,7 @@ def record(source: Source, imported: set[Path], started_at: float, build: Path) 
     names = {file.relative_to(folder) for file in files for folder in folders if file.is_relative_to(folder)}
     names |= {name.with_suffix(suffix) for name in names for suffix in (".slang", _PRECOMPILED)}
     paths = files | {folder / name for folder in folders for name in names}
-    digests = {str(path): _cache.file_digest(path) for path in paths}
+    digests = {str(path): cache.file_digest(path) for path in paths}
     # We cannot know which version slangc read of a file saved meanwhile, so this entry must never fit again.
     digests |= {str(file): "changed" for file in files if started_at < file.stat().st_mtime <= time.time()}
     (build / _RECORD).write_text(json.dumps(digests), "utf-8")
@@ -40,7 +40,7 @@ def record(source: Source, imported: set[Path], started_at: float, build: Path) 
 
 def unchanged(build: Path) -> bool:
     digests = json.loads((build / _RECORD).read_text("utf-8"))
-    return all(_cache.file_digest(path) == digest for path, digest in digests.items())
+    return all(cache.file_digest(path) == digest for path, digest in digests.items())
 
 
 def _precompiled(source: Source, imported: set[Path], folders: set[Path]) -> set[Path]:

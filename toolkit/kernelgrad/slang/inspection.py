@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from . import _cache, _cuda, toolchain
-from ._compile import CompileError, preludes
-from ._load import load_source
-from ._module import Launch, Module, RaceCheck, always_checked, on_launch, race_check
-from ._races import MissedBarrier, Race
+from . import cache, cuda, toolchain
+from .compile import CompileError, preludes
+from .load import load_source
+from .module import Launch, Module, RaceCheck, always_checked, on_launch, race_check
+from .races import MissedBarrier, Race
 
 __all__ = [
     "CompileError",
@@ -43,7 +43,7 @@ def defines(module: Module) -> dict[str, Any]:
 
 def problem(device: str = "cpu") -> str | None:
     """What keeps Slang from running on a device here and how to mend it, or None."""
-    return toolchain.problem() or (_cuda.problem() if device == "cuda" else None)
+    return toolchain.problem() or (cuda.problem() if device == "cuda" else None)
 
 
 def generated_code(module: Module) -> str:
@@ -86,7 +86,7 @@ def nvcc_report(module: Module) -> str | None:
             file.unlink()
         (out / "report").write_text(result.stdout + result.stderr, "utf-8")
 
-    report = _cache.entry(_cache.digest(text, toolchain.fingerprint(nvcc)), build) / "report"
+    report = cache.entry(cache.digest(text, toolchain.fingerprint(nvcc)), build) / "report"
     return report.read_text("utf-8")
 
 

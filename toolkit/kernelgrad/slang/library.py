@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
-from . import _cache, toolchain
-from ._compile import Compiled, CompileError, preludes
+from . import cache, toolchain
+from .compile import Compiled, CompileError, preludes
 
 CPP = Path(__file__).with_name("cpp")
 # Signed overflow wraps and char is signed, as in CUDA.
@@ -41,11 +41,11 @@ def load_library(compiled: Compiled, checks: Checks, max_tensors: int) -> Librar
     # Rounded up, so that nearly all modules can share one runtime.
     command = [*compiler, *FLAGS, f"-DMAX_TENSORS={max_tensors // 32 * 32 + 32}"]
     pieces = {"program.inc": compiled.program, "entries.inc": compiled.entries}
-    version = _cache.file_digest(headers / "version")
-    runtime_key = _cache.digest(version, _runtime_digest(), command, toolchain.fingerprint(compiler[0]))
+    version = cache.file_digest(headers / "version")
+    runtime_key = cache.digest(version, _runtime_digest(), command, toolchain.fingerprint(compiler[0]))
 
     def build(out: Path) -> None:
-        runtime = _cache.entry(runtime_key, lambda folder: _build_runtime(compiler, command, headers, folder))
+        runtime = cache.entry(runtime_key, lambda folder: _build_runtime(compiler, command, headers, folder))
         started = time.perf_counter()
         for name, text in pieces.items():
             (out / name).write_text(text, "utf-8")
@@ -57,7 +57,7 @@ def load_library(compiled: Compiled, checks: Checks, max_tensors: int) -> Librar
         (out / "seconds").write_text(str(time.perf_counter() - started))
 
     # By the translated text, so that editing only a comment skips the slower compiler.
-    folder = _cache.entry(_cache.digest(pieces, int(checks), runtime_key), build)
+    folder = cache.entry(cache.digest(pieces, int(checks), runtime_key), build)
     return Library(ctypes.PyDLL(str(folder / _FILE)), float((folder / "seconds").read_text()), checks)
 
 
@@ -109,4 +109,4 @@ def _explain(compiler: list[str], stderr: str) -> str:
 
 @functools.cache
 def _runtime_digest() -> str:
-    return _cache.digest(*map(_cache.file_digest, sorted(CPP.iterdir())))
+    return cache.digest(*map(cache.file_digest, sorted(CPP.iterdir())))

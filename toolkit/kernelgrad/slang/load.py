@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from . import _cuda
-from ._library import Checks
-from ._module import Module
-from ._source import Source
+from . import cuda
+from .library import Checks
+from .module import Module
+from .source import Source
 
 PathLike = str | os.PathLike[str]
 
@@ -32,7 +32,7 @@ def loadModule(
     With `repair=False` a derivative that slangc is known to get wrong runs as it is. `fileName` is
     slangtorch's name for `path`, and its other options, such as `verbose`, are passed on to it for CUDA.
     """
-    if unknown := options.keys() - _cuda.OPTIONS:
+    if unknown := options.keys() - cuda.OPTIONS:
         raise TypeError(f"loadModule has no option {', '.join(sorted(unknown))}.")
     named = [Path(name) for name in (path, fileName) if name is not None]
     if len(named) != 1:

@@ -5,8 +5,8 @@ import re
 import shlex
 from typing import Any
 
-from ._compile import CompileError
-from ._load import load_source
+from .compile import CompileError
+from .load import load_source
 
 _USAGE = "The first line must be: %%slang NAME [-D KEY=VALUE] [--unchecked] [--races] [--no-repair]"
 _FLAGS = ("--unchecked", "--races", "--no-repair")

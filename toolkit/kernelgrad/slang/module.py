@@ -11,16 +11,16 @@ from typing import Any
 
 import torch
 
-from . import _cuda
-from ._arguments import Arguments, DiffTensorView
-from ._compile import compile_slang
-from ._cpu import CpuKernel
-from ._faults import Size
-from ._library import Checks, Library, load_library
-from ._listing import Line
-from ._signature import SUFFIXES, Parameter
-from ._source import Source
-from ._tracing import source_line
+from . import cuda
+from .arguments import Arguments, DiffTensorView
+from .compile import compile_slang
+from .cpu import CpuKernel
+from .faults import Size
+from .library import Checks, Library, load_library
+from .listing import Line
+from .signature import SUFFIXES, Parameter
+from .source import Source
+from .tracing import source_line
 
 
 @dataclass
@@ -107,7 +107,7 @@ class Module:
 
     @functools.cached_property
     def _slangtorch(self) -> Any:
-        return _cuda.load(self._source, self._cuda_options)
+        return cuda.load(self._source, self._cuda_options)
 
 
 class Kernel:
@@ -212,7 +212,7 @@ class Launch:
         with torch.cuda.device(device):  # slangtorch launches on the current device's stream
             function = getattr(self.module._slangtorch, self.kernel_name)
             function = function if self.mode == "forward" else getattr(function, self.mode)
-            function(**_cuda.keywords(self._kernel.parameters, self._arguments)).launchRaw(block, grid)
+            function(**cuda.keywords(self._kernel.parameters, self._arguments)).launchRaw(block, grid)
 
 
 def _check_sizes(title: str, block: Size, grid: Size) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import torch
 
-from ._listing import Line
-from ._shared import Shared
+from .listing import Line
+from .shared import Shared
 
 _VERBS = {
     1: "read it",

@@ -13,8 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from subprocess import CompletedProcess
 
-from ._listing import Line, Listing, Place
-from ._source import Source, mirrored, original, without_comments
+from .listing import Line, Listing, Place
+from .source import Source, mirrored, original, without_comments
 
 INVALID = "E40007"
 _REPORT = re.compile(rf"{INVALID}.*\n *--> (.*):(\d+):(\d+)$", re.M)

@@ -5,7 +5,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ._code import ARRAY, Code
+from .code import ARRAY, Code
 
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|->\w+|\.[A-Za-z_]\w*|\w+|[*&](?=[\w(*&])|\s+|.')
 _CLOSER = {"(": ")", "[": "]"}

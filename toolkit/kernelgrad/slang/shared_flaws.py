@@ -2,9 +2,9 @@
 
 import re
 
-from ._code import Code
-from ._shared import Accesses, Shared, shared_variables
-from ._source import without_comments
+from .code import Code
+from .shared import Accesses, Shared, shared_variables
+from .source import without_comments
 
 _ARGUMENTS = r"(?:[^();]|\((?:[^();]|\([^();]*\))*\))*"  # with brackets two deep
 REPAIR = (

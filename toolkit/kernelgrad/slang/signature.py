@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ._code import ARRAY, SCALAR_BYTES, Code
+from .code import ARRAY, SCALAR_BYTES, Code
 
 SUFFIXES = {"forward": "", "bwd": "_bwd_diff", "fwd": "_fwd_diff"}
 

@@ -1,7 +1,7 @@
 """slangc, made from the compiler's shared library: slangpy's wheel has that, but not the program.
 
 `toolchain.run` starts this file as a script, with the library and then slangc's arguments. In a process of its
-own, the compiler can crash or be interrupted at no cost to a notebook. With `--serve` it works for `_resident.py`.
+own, the compiler can crash or be interrupted at no cost to a notebook. With `--serve` it works for `resident.py`.
 """
 
 import contextlib

@@ -1,4 +1,7 @@
-"""Finding and running slangc and a C++ compiler."""
+"""Finding and running slangc and a C++ compiler.
+
+This file imports only the standard library, so that an installer can run it before anything is installed.
+"""
 
 import contextlib
 import importlib.machinery
@@ -73,7 +76,7 @@ def cxx() -> list[str]:
 
 
 def system_cxx() -> list[str] | None:
-    """start.py asks this too, before anything is installed, so this file imports only the standard library."""
+    """The command that starts this machine's own C++ compiler, if it has one."""
     # conda on Windows names Microsoft's compiler in CXX, installed or not. It takes none of our flags.
     if (named := os.environ.get("CXX", "").strip()) and not _MICROSOFTS.search(named):
         words = [named] if shutil.which(named) else shlex.split(named, posix=not WINDOWS)

@@ -4,11 +4,11 @@ import re
 import tempfile
 from pathlib import Path
 
-from ._code import Code
-from ._compile import LABEL, Compiled
-from ._listing import Line, Listing
-from ._resident import run_slangc
-from ._source import Source, without_comments
+from .code import Code
+from .compile import LABEL, Compiled
+from .listing import Line, Listing
+from .resident import run_slangc
+from .source import Source, without_comments
 
 _ACCESS = re.compile(r"DiffTensorView_(?:load|store)\w*\(|\.(?:load|store|data_ptr_at)<")
 

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from . import _shared
-from ._barriers import pausing_functions, resumable
-from ._code import Code, Function
-from ._signature import SUFFIXES, Parameter
+from .barriers import pausing_functions, resumable
+from .code import Code, Function
+from .shared import Accesses, Shared, declaration, preparation, shared_variables
+from .signature import SUFFIXES, Parameter
 
 FLOATS = ("float", "double", "__half")
 _GPU_ONLY = {
@@ -41,7 +41,7 @@ def translate(
             name = f"__kernel__{kernel}{suffix}"
             if name not in code.functions:
                 continue
-            refusal, shared = _refusal(code, name, parameters), _shared.shared_variables(code, name)
+            refusal, shared = _refusal(code, name, parameters), shared_variables(code, name)
             by_block = bool(shared) or name in pausing
             modes[mode] = {
                 "refusal": refusal,
@@ -61,8 +61,8 @@ def translate(
     )
     declarations = declarations.replace("__device__ static const", "static inline const")
     declarations = re.sub(r"__align__\((\d+)\)", r"alignas(\1)", declarations)
-    declarations += _shared.declaration(_shared.shared_variables(code))
-    functions, accesses = [], _shared.Accesses(code)
+    declarations += declaration(shared_variables(code))
+    functions, accesses = [], Accesses(code)
     for name in reversed([name for name in code.functions if name in used]):  # callers first
         function = code.functions[name]
         text = _mark_sites(accesses.marked(_rewrite(function)), name, function, origins)
@@ -85,12 +85,12 @@ def _refusal(code: Code, name: str, parameters: list[Parameter]) -> str | None:
     return " and ".join(found) or None
 
 
-def _block(name: str, function: Function, shared: list[_shared.Shared]) -> str:
+def _block(name: str, function: Function, shared: list[Shared]) -> str:
     """Takes the kernel's name, and runs all the threads of one block."""
     parameters = ", ".join(f"{type_} {parameter}" for type_, parameter in function.parameters)
     arguments = "".join(f", {parameter}" for _, parameter in function.parameters)
     resume = f"[&](Frame_{name}& frame) __attribute__((always_inline)) {{ return resume_{name}(frame{arguments}); }}"
-    return f"INLINE void {name}({parameters}) {{ {_shared.preparation(shared)}run_block<Frame_{name}>({resume}); }}\n"
+    return f"INLINE void {name}({parameters}) {{ {preparation(shared)}run_block<Frame_{name}>({resume}); }}\n"
 
 
 def _entry(name: str, function: Function, parameters: list[Parameter], by_block: bool) -> str:

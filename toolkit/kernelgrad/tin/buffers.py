@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from ._fields import TAICHI_LOCK, Slot
+from .fields import TAICHI_LOCK, Slot
 
 
 class FieldBuffers(dict[str, Any]):

@@ -8,7 +8,7 @@ import taichi as ti
 import torch
 from taichi.lang.util import to_pytorch_type
 
-from ._memory import Memory, memory_of
+from .memory import Memory, memory_of
 from .runtime import destroyed_fields, placed_below, running_taichi
 
 # One lock for all layers: they may share fields, and Taichi's compiler keeps its state in globals.

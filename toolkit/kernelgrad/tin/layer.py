@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import torch
 
-from . import _autograd
-from ._buffers import FieldBuffers
-from ._fields import TAICHI_LOCK, Slot, is_field, require_alive
-from ._memory import put
-from ._program import Call, Program, Step, batch_shape
+from . import autograd
+from .buffers import FieldBuffers
+from .fields import TAICHI_LOCK, Slot, is_field, require_alive
+from .memory import put
+from .program import Call, Program, Step, batch_shape
 from .runtime import allocate_fields, guard_fields
 
 
@@ -157,7 +157,7 @@ class EmptyTin(torch.nn.Module):
             )
             steps = [step.frozen() for step in program.steps] if torch.is_grad_enabled() else program.steps
             call = Call(program, steps)
-            outputs = _autograd.run(call, sources)
+            outputs = autograd.run(call, sources)
             while call.left:  # Emptied, since the graph keeps the call.
                 name, values = call.left.popitem()
                 self._field_buffers.saw(name, values)

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ._fields import TAICHI_LOCK, Slot
-from ._memory import put
-from ._randomness import refusing_random_kernels
+from .fields import TAICHI_LOCK, Slot
+from .memory import put
+from .randomness import refusing_random_kernels
 from .runtime import field_uses, note_field_use
 
 Row = tuple[int, ...]

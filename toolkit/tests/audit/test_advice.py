@@ -6,8 +6,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from course_lib.auditing import audit
-from tests.auditing.support import assert_clean, function, leaf
+from kernelgrad import audit
+
+from .support import assert_clean, function, leaf
 
 FRAMEWORKS = r"Slang|Warp|Taichi|wp\."
 INDEX = torch.tensor([0, 1])

@@ -8,8 +8,9 @@ import pytest
 import torch
 from torch import nn
 
-from course_lib.auditing import audit
-from tests.auditing.support import assert_clean, kinds, leaf
+from kernelgrad import audit
+
+from .support import assert_clean, kinds, leaf
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -6,8 +6,9 @@ import torch.nn.functional as F
 from torch import nn
 from torch.autograd.function import once_differentiable
 
-from course_lib.auditing import Audit, audit
-from tests.auditing.support import assert_clean, function, kinds, leaf
+from kernelgrad import Audit, audit
+
+from .support import assert_clean, function, kinds, leaf
 
 second, forward, both = (
     Audit(second_order=True),

@@ -11,8 +11,8 @@ import pytest
 import torch
 from torch import nn
 
-from course_lib.auditing import audit
-from course_lib.auditing.patterns import describe_mismatch
+from kernelgrad import audit
+from kernelgrad.audit.patterns import describe_mismatch
 
 
 @pytest.fixture
@@ -203,6 +203,6 @@ def test_describe_mismatch(got, words):
 
 @pytest.mark.integration
 def test_auditing_loads_no_plotting_or_kernel_framework():
-    code = "import sys, course_lib.notebook.audit_report\n"
+    code = "import sys, kernelgrad\n"
     code += "print({'matplotlib', 'warp', 'taichi'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -4,8 +4,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from course_lib.auditing import audit
-from tests.auditing.support import function, kinds, leaf
+from kernelgrad import audit
+
+from .support import function, kinds, leaf
 
 pytestmark = pytest.mark.slow
 

@@ -3,8 +3,9 @@
 import pytest
 import torch
 
-from course_lib.auditing import audit
-from tests.auditing.support import assert_clean, function, kinds, leaf
+from kernelgrad import audit
+
+from .support import assert_clean, function, kinds, leaf
 
 
 def dense_in(tensor, *order):

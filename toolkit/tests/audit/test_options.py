@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch import nn
 
-import course_lib
-from course_lib.auditing import Audit, audit, meter
-from tests.auditing.support import assert_clean, function, kinds, leaf
+from kernelgrad.audit import Audit, audit, meter
+
+from .support import assert_clean, function, kinds, leaf
 
 
 def halved(x):
@@ -26,12 +26,11 @@ def counted(fn):
     return wrapper
 
 
-@pytest.mark.parametrize("make", [Audit, course_lib.Audit])
-def test_a_report_is_true_when_it_is_ok(make):
-    assert make()(torch.sin, leaf(5)) and make(strict=True)(torch.sin, leaf(5))
-    assert not make()(halved, leaf(5))
-    assert make()(swamped, leaf(5))
-    report = make(strict=True)(swamped, leaf(5))
+def test_a_report_is_true_when_it_is_ok():
+    assert Audit()(torch.sin, leaf(5)) and Audit(strict=True)(torch.sin, leaf(5))
+    assert not Audit()(halved, leaf(5))
+    assert Audit()(swamped, leaf(5))
+    report = Audit(strict=True)(swamped, leaf(5))
     assert not report and not report.findings
     with pytest.raises(AssertionError, match="undecided"):
         report.raise_if_failed()
@@ -39,7 +38,7 @@ def test_a_report_is_true_when_it_is_ok(make):
 
 def test_keywords_named_like_options_go_to_the_function():
     assert_clean(Audit()(lambda x, strict, self: x * strict * self, leaf(3), strict=2, self=3))
-    assert_clean(course_lib.audit(lambda x, strict, self: x * strict * self, leaf(3), strict=2, self=3))
+    assert_clean(audit(lambda x, strict, self: x * strict * self, leaf(3), strict=2, self=3))
 
 
 def test_ignore_leaves_out_only_that_kind():

@@ -4,8 +4,9 @@ import pytest
 import torch
 from torch import nn
 
-from course_lib.auditing import audit
-from tests.auditing.support import assert_clean, function, kinds, leaf
+from kernelgrad import audit
+
+from .support import assert_clean, function, kinds, leaf
 
 INPUTS = [leaf(5, seed=seed) for seed in range(3)]
 

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from course_lib.auditing import audit
+from kernelgrad import audit
 
 pytestmark = pytest.mark.slow
 

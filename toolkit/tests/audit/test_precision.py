@@ -6,8 +6,9 @@ import pytest
 import torch
 from torch import nn
 
-from course_lib.auditing import audit
-from tests.auditing.support import function, kinds, leaf
+from kernelgrad import audit
+
+from .support import function, kinds, leaf
 
 pytestmark = pytest.mark.slow
 

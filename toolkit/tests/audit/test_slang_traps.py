@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from course_lib import slang
-from course_lib.auditing import audit
+from kernelgrad import audit, slang
 
 pytest.importorskip("slangtorch")
 

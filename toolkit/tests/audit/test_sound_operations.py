@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from course_lib.auditing import audit
+from kernelgrad import audit
 
 pytestmark = pytest.mark.slow
 

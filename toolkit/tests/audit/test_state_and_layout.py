@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 
-from course_lib.auditing import audit
+from kernelgrad import audit
 
 either_way = pytest.mark.parametrize("reference", [None, torch.square])
 

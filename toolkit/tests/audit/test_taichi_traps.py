@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 
-from course_lib.auditing import audit
+from kernelgrad import audit
 
 os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
 ti = pytest.importorskip("taichi")
@@ -184,7 +184,7 @@ class Drifting:
 
 
 def test_a_tin_layers_fields_are_restored():
-    from course_lib.tin import Tin
+    from kernelgrad.tin import Tin
 
     op, weight = Drifting(), torch.tensor([2.0, 3.0])
     op.total.fill(5)

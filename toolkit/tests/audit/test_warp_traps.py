@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from course_lib.auditing import audit
+from kernelgrad import audit
 
 wp = pytest.importorskip("warp")
 Floats = wp.array(dtype=float)

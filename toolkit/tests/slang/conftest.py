@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from course_lib import slang
+from kernelgrad import slang
 
 KERNELS = Path(__file__).with_name("kernels")
 

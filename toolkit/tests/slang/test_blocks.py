@@ -12,7 +12,7 @@ import torch
 from torch import ones, zeros
 from torch.testing import assert_close
 
-from course_lib.slang import inspection
+from kernelgrad.slang import inspection
 
 pytestmark = pytest.mark.slow
 

@@ -10,16 +10,17 @@ import time
 import pytest
 import torch
 
-from course_lib import slang
-from course_lib.slang import _cache, inspection, toolchain
-from course_lib.slang._compile import CompileError
+from kernelgrad import slang
+from kernelgrad.slang import inspection, toolchain
+from kernelgrad.slang.cache import digest, entry, root
+from kernelgrad.slang.compile import CompileError
 
 pytestmark = pytest.mark.slow
 
 FILL = "[AutoPyBindCUDA] [CUDAKernel] void fill(TensorView<float> x) { x[0] = VALUE; }"
 LOAD_AND_RUN = """
 import sys, torch
-from course_lib import slang
+from kernelgrad import slang
 
 x = torch.zeros(1)
 slang.loadModule(sys.argv[1], {"VALUE": 3}).fill(x=x).launchRaw((1, 1, 1), (1, 1, 1))
@@ -35,7 +36,7 @@ def filled(module):
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("COURSE_CACHE_DIR", str(tmp_path / "cache é"))
+    monkeypatch.setenv("KERNELGRAD_CACHE_DIR", str(tmp_path / "cache é"))
     return tmp_path / "cache é" / "slang"
 
 
@@ -125,7 +126,7 @@ def test_more_tensors_than_the_usual_runtime_holds(run, four_workers):
 
 
 def stored(name, kilobytes=1):
-    return _cache.entry(_cache.digest(name), lambda out: (out / "data").write_bytes(b"x" * 1000 * kilobytes))
+    return entry(digest(name), lambda out: (out / "data").write_bytes(b"x" * 1000 * kilobytes))
 
 
 @pytest.mark.parametrize("name", ["data", "manifest.json"])
@@ -138,8 +139,18 @@ def test_a_damaged_entry_is_replaced(cache, name, damage):
     assert len(list(cache.glob("*/done-*"))) == 1
 
 
+def test_each_cache_setting_has_a_second_name(cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("COURSE_CACHE_DIR", str(tmp_path / "second"))
+    assert root() == cache
+    monkeypatch.delenv("KERNELGRAD_CACHE_DIR")
+    assert stored("a").is_relative_to(tmp_path / "second" / "slang")
+    monkeypatch.setenv("COURSE_SLANG_CACHE_MB", "lots")
+    with pytest.raises(ValueError, match="COURSE_SLANG_CACHE_MB is 'lots'"):
+        stored("b")
+
+
 def test_the_cache_drops_what_was_used_longest_ago(cache, monkeypatch):
-    monkeypatch.setenv("COURSE_SLANG_CACHE_MB", "1.2")
+    monkeypatch.setenv("KERNELGRAD_SLANG_CACHE_MB", "1.2")
     (older_format := cache / ("0" * 20) / "done-x").mkdir(parents=True)
     (foreign := cache / "notes").mkdir()
     for path in (older_format, older_format.parent):
@@ -153,8 +164,8 @@ def test_the_cache_drops_what_was_used_longest_ago(cache, monkeypatch):
     assert [folder.exists() for folder in folders] == [False] * 9 + [True] * 10
     assert sum(path.stat().st_size for path in cache.rglob("data")) <= 1.2e6
     assert foreign.exists() and not older_format.exists()
-    monkeypatch.setenv("COURSE_SLANG_CACHE_MB", "lots")
-    with pytest.raises(ValueError, match="COURSE_SLANG_CACHE_MB is 'lots'"):
+    monkeypatch.setenv("KERNELGRAD_SLANG_CACHE_MB", "lots")
+    with pytest.raises(ValueError, match="KERNELGRAD_SLANG_CACHE_MB is 'lots'"):
         stored("another")
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from course_lib import slang
-from course_lib.slang import toolchain
-from course_lib.slang._library import Checks
+from kernelgrad import slang
+from kernelgrad.slang import toolchain
+from kernelgrad.slang.library import Checks
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="starts from Linux")]
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch import ones, zeros
 
-from course_lib import slang
-from course_lib.slang import _cuda
+from kernelgrad import slang
+from kernelgrad.slang import cuda
 
 N = 1000
 MODES = ["__call__", "bwd", "fwd"]
@@ -33,7 +33,7 @@ def bound(module, mode, device):
 
 
 def keywords(launch):
-    return _cuda.keywords(launch._kernel.parameters, launch._arguments)
+    return cuda.keywords(launch._kernel.parameters, launch._arguments)
 
 
 def test_arguments_take_the_form_that_the_binding_wants(load):
@@ -48,16 +48,16 @@ def test_arguments_take_the_form_that_the_binding_wants(load):
 def slangtorch(monkeypatch):
     pytest.importorskip("slangtorch")
     monkeypatch.setenv("PATH", os.environ["PATH"])
-    _cuda._adapt(module := _cuda._import_slangtorch())
+    cuda._adapt(module := cuda._import_slangtorch())
     return module
 
 
 @pytest.mark.slow
 def test_slangtorch_compiles_the_same_code_in_a_folder_with_a_space(slangtorch, tmp_path, monkeypatch):
-    monkeypatch.setenv("COURSE_CACHE_DIR", str(tmp_path / "Given Family"))
+    monkeypatch.setenv("KERNELGRAD_CACHE_DIR", str(tmp_path / "Given Family"))
     file = tmp_path / "bare.slang"
     file.write_text("[AutoPyBindCUDA] [CUDAKernel] void f(TensorView<int> y) { y[0] = BARE 1234; }")
-    given = _cuda.inputs(slang.loadModule(file, {"BARE": None})._source)
+    given = cuda.inputs(slang.loadModule(file, {"BARE": None})._source)
     options, output = slangtorch.makeOptionsList(given["defines"]), tmp_path / "bare.cu"
     record = slangtorch._compileSlang(None, given["fileName"], "cuda", options, str(output))
     assert "1234" in output.read_text() and given["fileName"] in dict(record["deps"])
@@ -79,7 +79,7 @@ def test_a_killed_build_does_not_block_the_next(slangtorch, tmp_path):
 @pytest.mark.parametrize("mode", MODES)
 def test_slangtorch_builds_and_accepts_the_arguments(load, monkeypatch, mode):
     """All that can run with no GPU: the binding unpacks every argument before it looks at a tensor's device."""
-    if _cuda.problem():
+    if cuda.problem():
         pytest.skip("needs a CUDA build of PyTorch, and the toolkit")
     if not torch.cuda.is_available():
         monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0")

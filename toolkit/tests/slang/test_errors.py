@@ -6,8 +6,8 @@ import sys
 import pytest
 from torch import ones, zeros
 
-from course_lib.slang import _hints
-from course_lib.slang.inspection import CompileError, load_source
+from kernelgrad.slang import hints
+from kernelgrad.slang.inspection import CompileError, load_source
 
 pytestmark = pytest.mark.slow
 
@@ -108,7 +108,7 @@ def test_a_chained_comparison_is_pointed_out(capsys):
     ],
 )
 def test_what_counts_as_a_chained_comparison(text, chained):
-    assert bool(list(_hints.warnings({"cell": text}))) == chained
+    assert bool(list(hints.warnings({"cell": text}))) == chained
 
 
 def test_a_torch_entry_point_is_refused_and_its_neighbours_run(run):
@@ -130,16 +130,16 @@ def test_a_header_that_only_cuda_has_is_named(run):
 
 STAND_IN = """
 import sys, torch
-import course_lib.slang
-sys.modules["slangtorch"] = course_lib.slang
+import kernelgrad.slang
+sys.modules["slangtorch"] = kernelgrad.slang
 
 import slangtorch
 slangtorch.clearShaderCaches()
 module = slangtorch.loadModule(sys.argv[1], verbose=True, defines={})
 module.fill(x=(x := torch.zeros(1))).launchRaw(blockSize=(1, 1, 1), gridSize=(1, 1, 1))
 assert x.item() == 2
-assert course_lib.slang._cuda._import_slangtorch().loadModule is not slangtorch.loadModule
-assert sys.modules["slangtorch"] is course_lib.slang
+assert kernelgrad.slang.cuda._import_slangtorch().loadModule is not slangtorch.loadModule
+assert sys.modules["slangtorch"] is kernelgrad.slang
 """
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import ones, tensor, zeros
 
-from course_lib.slang.inspection import always_checked, load_source
+from kernelgrad.slang.inspection import always_checked, load_source
 
 
 @pytest.fixture

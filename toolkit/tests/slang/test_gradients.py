@@ -1,11 +1,11 @@
-"""Derivatives against float64 PyTorch, on one core and on several, and the traps that the lessons teach."""
+"""Derivatives against float64 PyTorch, on one core and on several, and Slang's known traps."""
 
 import pytest
 import torch
 from torch import ones, tensor, zeros
 
-from course_lib.slang._compile import CompileError
-from course_lib.slang.inspection import load_source
+from kernelgrad.slang.compile import CompileError
+from kernelgrad.slang.inspection import load_source
 
 
 def random(*shape, seed=0):

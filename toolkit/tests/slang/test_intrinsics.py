@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import stack
 
-from course_lib.slang.inspection import load_source
+from kernelgrad.slang.inspection import load_source
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ pytestmark = pytest.mark.integration
 
 SETUP = """
 import torch
-from course_lib.slang.magic import register
+from kernelgrad.slang.magic import register
 register(get_ipython()); register(get_ipython())
 def go(module, n=1):
     x = torch.zeros(1)
@@ -57,7 +57,7 @@ def test_an_edited_cell_binds_new_code(execute):
 def test_a_failed_cell_points_at_its_line_and_leaves_no_stale_code(execute):
     assert execute(cell("")) == ""
     shown = execute(cell("x[0] = typo;"))
-    assert "cell:4:" in shown and "typo" in shown and "course_lib" not in shown
+    assert "cell:4:" in shown and "typo" in shown and "kernelgrad" not in shown
     assert "the cell that defines m did not compile" in execute("go(m)")
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import ones, zeros
 
-from course_lib.verify import Mistake, expect_no_race
+from kernelgrad.slang.inspection import MissedBarrier, Race, race_check
 
 pytestmark = pytest.mark.slow
 
@@ -128,7 +128,7 @@ def test_a_long_launch_is_checked_to_its_end(module, four_workers):
 def test_a_check_counts_atomic_additions_into_tensors(module, load, run):
     pairs = {"x": (ones(8), zeros(8)), "w": (ones(1), zeros(1)), "y": (zeros(8), ones(8))}
     x, bins = zeros(512, dtype=torch.int32), zeros(8, dtype=torch.int32)
-    with expect_no_race() as seen:
+    with race_check() as seen:
         run(module.subscripts.bwd(**pairs), 8)
         assert seen.atomics == 16
         run(load("blocks", races=True).histogram(x=x, bins=bins, sum=zeros(1)), 512)
@@ -137,9 +137,8 @@ def test_a_check_counts_atomic_additions_into_tensors(module, load, run):
 
 def test_a_check_finds_races_in_any_module(load, run):
     launch = load("races").total(x=ones(64), y=zeros(1))
-    with pytest.raises(Mistake, match=r"race on y\[0\]") as caught, expect_no_race("Add atomically."):
+    with pytest.raises(Race, match=r"race on y\[0\]"), race_check():
         run(launch, 64)
-    assert (caught.value.label, caught.value.repair) == ("Two threads race.", "Add atomically.")
     run(launch, 64)
-    with pytest.raises(Mistake, match="miss a barrier"), expect_no_race():
+    with pytest.raises(MissedBarrier), race_check():
         run(load("blocks", races=True).trips(x=zeros(2)), 4)

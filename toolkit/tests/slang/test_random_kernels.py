@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 
-from course_lib.slang.inspection import load_source
+from kernelgrad.slang.inspection import load_source
 
 from .random_kernels import BOUND, COLUMNS, RandomKernel, source
 

@@ -8,9 +8,9 @@ import pytest
 import torch
 from torch import ones, tensor, zeros
 
-from course_lib import slang
-from course_lib.slang import _cuda, toolchain
-from course_lib.slang.inspection import CompileError, load_source
+from kernelgrad import slang
+from kernelgrad.slang import cuda, toolchain
+from kernelgrad.slang.inspection import CompileError, load_source
 
 pytestmark = pytest.mark.slow
 
@@ -105,7 +105,7 @@ def test_an_import_is_repaired_for_the_cpu_and_for_slangtorch(tmp_path):
     assert_right(module.f, lambda x: x.sum() ** 2)
     assert inner.read_text() == SQUARED_SUM
 
-    handed_over = _cuda.inputs(module._source)
+    handed_over = cuda.inputs(module._source)
     assert_right(slang.loadModule(**handed_over, repair=False).f, lambda x: x.sum() ** 2)
 
 

@@ -14,12 +14,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from course_lib import frameworks
-from course_lib.slang import _resident, toolchain
-from course_lib.slang._resident import run_slangc
+from kernelgrad.slang import resident, toolchain
+from kernelgrad.slang.resident import run_slangc
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="only Linux has it")]
 
+WAVE = """[AutoPyBindCUDA] [CUDAKernel] [Differentiable]
+void wave(DiffTensorView x, DiffTensorView y) { y[0] = x[0] * sin(x[0]); }"""
 FILL = "[AutoPyBindCUDA] [CUDAKernel] void fill(TensorView<float> x) { x[0] = VALUE; }"
 
 
@@ -38,7 +39,7 @@ def compiles(value=1234):
 
 
 def server():
-    return psutil.Process(_resident._server.process.pid)
+    return psutil.Process(resident._server.process.pid)
 
 
 def wait_until(condition):
@@ -84,7 +85,7 @@ def stuck_job(meanwhile):
 @pytest.mark.parametrize(
     "text",
     [
-        (Path(frameworks.__file__).with_name("wave.slang")).read_text("utf-8"),
+        WAVE,
         "float f() { return undeclared; }",
         "import glsl;\n" + FILL.replace("VALUE", "vec2(1, 2).y"),
     ],
@@ -132,12 +133,12 @@ def test_a_job_that_dies_has_failed(how):
 
 def test_a_server_that_was_killed_or_left_idle_is_replaced(monkeypatch, folder):
     assert compiles()
-    first, old = server(), _resident._server
+    first, old = server(), resident._server
     first.kill()
     wait_until(lambda: has_ended(first))
     assert old.run(["-v"], folder) is None
     with monkeypatch.context() as patch:
-        patch.setattr(_resident, "IDLE_SECONDS", 0.01)
+        patch.setattr(resident, "IDLE_SECONDS", 0.01)
         assert compiles()
     second = server()
     wait_until(lambda: has_ended(second))
@@ -148,8 +149,8 @@ def test_the_program_runs_where_the_server_cannot_start(monkeypatch, folder):
     (library := folder / "libslang-compiler.so").touch()
     monkeypatch.setattr(toolchain, "library_of", lambda _: library)
     assert compiles()
-    assert (failed := _resident._server).process.wait(60) == 1
-    assert compiles() and _resident._server is failed
+    assert (failed := resident._server).process.wait(60) == 1
+    assert compiles() and resident._server is failed
 
 
 @pytest.mark.parametrize("platform", ["darwin", "win32"])
@@ -157,27 +158,26 @@ def test_only_linux_forks(monkeypatch, platform):
     slangc = toolchain.slangc()
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", platform)
-        assert _resident._server_for(slangc) is None
+        assert resident._server_for(slangc) is None
 
 
 @pytest.mark.integration
 def test_a_fork_has_its_own_server_and_each_ends_with_its_owner():
     script = """
 import os, pathlib, sys
-from course_lib import frameworks
-from course_lib.slang import _resident
+from kernelgrad.slang import resident
 
 def report():
-    assert _resident.run_slangc(["-v"], pathlib.Path()).returncode == 0
-    os.write(1, f"{_resident._server.process.pid}\\n".encode())
+    assert resident.run_slangc(["-v"], pathlib.Path()).returncode == 0
+    os.write(1, f"{resident._server.process.pid}\\n".encode())
 
 report()
-_resident._starting.acquire()  # as another thread may have
+resident._starting.acquire()  # as another thread may have
 if os.fork() == 0:
     report()
 sys.stdin.read()
 """
-    root = str(Path(_resident.__file__).parents[2])
+    root = str(Path(resident.__file__).parents[2])
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with subprocess.Popen(
         [sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": root}, **pipes

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch import ones, zeros
 
-from course_lib import slang
-from course_lib.slang import inspection
+from kernelgrad import slang
+from kernelgrad.slang import inspection
 
 pytestmark = pytest.mark.slow
 

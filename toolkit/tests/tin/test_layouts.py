@@ -4,12 +4,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from course_lib import audit
+from kernelgrad import audit
 
 ti = pytest.importorskip("taichi")
-from course_lib.tin import EmptyTin  # noqa: E402
-from course_lib.tin._fields import Slot  # noqa: E402
-from course_lib.tin._memory import InPlace  # noqa: E402
+from kernelgrad.tin import EmptyTin  # noqa: E402
+from kernelgrad.tin.fields import Slot  # noqa: E402
+from kernelgrad.tin.memory import InPlace  # noqa: E402
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 ti = pytest.importorskip("taichi")
-from course_lib.tin import EmptyTin, Tin  # noqa: E402
+from kernelgrad.tin import EmptyTin, Tin  # noqa: E402
 
 W, C = torch.tensor([0.5, -1.0, 1.5]), torch.tensor([2.0, 1.0, -3.0])
 

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 ti = pytest.importorskip("taichi")
-from course_lib.tin import EmptyTin  # noqa: E402
-from course_lib.tin.runtime import guard_fields  # noqa: E402
+from kernelgrad.tin import EmptyTin  # noqa: E402
+from kernelgrad.tin.runtime import guard_fields  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -96,7 +96,7 @@ def test_a_destroyed_tree_is_noticed():
 
 TOO_MANY_FIELDS = """
 import taichi as ti
-from course_lib.tin import EmptyTin, runtime
+from kernelgrad.tin import EmptyTin, runtime
 
 assert runtime.running_taichi().prog is None
 ti.init(arch=ti.cpu)

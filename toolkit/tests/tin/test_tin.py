@@ -4,10 +4,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from course_lib import audit
+from kernelgrad import audit
 
 ti = pytest.importorskip("taichi")
-from course_lib.tin import EmptyTin, Tin  # noqa: E402
+from kernelgrad.tin import EmptyTin, Tin  # noqa: E402
 
 
 @pytest.fixture(autouse=True, scope="module")

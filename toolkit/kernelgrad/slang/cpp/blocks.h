@@ -1,5 +1,5 @@
 // Blocks whose threads share memory or wait for each other. One worker runs a whole block: each of
-// its threads in turn, as far as the next barrier. _barriers.py makes the functions that can pause.
+// its threads in turn, as far as the next barrier. barriers.py makes the functions that can pause.
 
 // How every frame starts: the line at which its function waits, and the frame of the call on that line.
 struct Pause {

@@ -1,4 +1,4 @@
-// What can go wrong in a thread, and the checks that need no tensor. _faults.py words the errors.
+// What can go wrong in a thread, and the checks that need no tensor. faults.py words the errors.
 
 enum Cause {
     NONE, READ, WRITE, UPDATE, ARRAY, VECTOR, MATRIX, MAX_ITERS, NESTED_ITERS, DIVISION, NO_STACK,
@@ -17,7 +17,7 @@ struct Fault {
 [[noreturn]] COLD void fail(Cause cause, int64_t subject = 0, int count = 0, int64_t i = 0,
                             int64_t j = 0, int64_t k = 0, int64_t l = 0, int64_t m = 0);
 
-// The race check, in races.h. _shared.py marks the accesses to shared memory.
+// The race check, in races.h. shared.py marks the accesses to shared memory.
 void watch(Cause access, const void* place, size_t bytes);
 void watch_shared(int variable, const void* start, size_t bytes, size_t element_bytes);
 template <class T>

@@ -1,4 +1,4 @@
-// A tensor as generated code sees it. _cpu.py packs this layout.
+// A tensor as generated code sees it. cpu.py packs this layout.
 
 struct TensorView {
     uint8_t* data;

@@ -6,7 +6,7 @@
 //  - additions into a small tensor go to the worker's own copy, which is added in at the end;
 //  - anything else locks a stretch of memory, and keeps the lock while it stays in that stretch.
 
-// What _cpu.py packs. The TensorViews follow it, and then the scalars, 8 bytes each.
+// What cpu.py packs. The TensorViews follow it, and then the scalars, 8 bytes each.
 struct Request {
     uint3 block, grid;
     int64_t threads, cores, stack_bytes, tensors, shared_variables;
