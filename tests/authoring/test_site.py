@@ -183,10 +183,33 @@ def test_an_outside_lesson_comes_with_its_visible_checks_alone(site):
     assert names == {"quiz.ipynb", "lesson.toml", "checks.py", "helpers.py"}
 
 
-@pytest.mark.parametrize("module", ["", ".slang", ".tin", ".display", ".verify"])
+@pytest.mark.parametrize(
+    "module",
+    [
+        "course_lib",
+        "course_lib.display",
+        "course_lib.verify",
+        "kernelgrad",
+        "kernelgrad.slang",
+        "kernelgrad.slang.inspection",
+        "kernelgrad.tin",
+    ],
+)
 def test_the_reference_has_each_public_name(module, site):
-    names = {f"course_lib{module}.{name}" for name in import_module(f"course_lib{module}").__all__}
-    assert names - ids_in(site / "reference.html") <= {"course_lib.slang"}
+    names = {f"{module}.{name}" for name in import_module(module).__all__}
+    under_other_headings = {
+        "course_lib.audit",
+        "course_lib.Audit",
+        "course_lib.slang",
+        "kernelgrad.slang.inspection",
+    }
+    assert names - ids_in(site / "reference.html") <= under_other_headings
+
+
+def test_the_reference_sets_out_arguments_and_examples(site):
+    entry = parsed(site / "reference.html").find(id="kernelgrad.audit").parent
+    assert [each.text for each in entry.select(".field-list dt")] == ["Parameters:", "Returns:", "Raises:"]
+    assert ">>> audit(torch.square, x)\nAudit: no findings\n" in entry.select_one("pre").text
 
 
 @pytest.fixture(scope="module")

@@ -39,7 +39,13 @@ def build(source: Path, site: Path, doctrees: Path, repository: Repository | Non
 def _settings(source: Path, repository: Repository | None) -> dict[str, Any]:
     return {
         "project": _TITLE,
-        "extensions": ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.githubpages", __name__],
+        "extensions": [
+            "myst_nb",
+            "sphinx.ext.autodoc",
+            "sphinx.ext.githubpages",
+            "sphinx.ext.napoleon",
+            __name__,
+        ],
         "nb_execution_mode": "off",
         "nb_render_markdown_format": "myst",
         "myst_enable_extensions": ["amsmath", "dollarmath", "strikethrough"],
@@ -53,6 +59,7 @@ def _settings(source: Path, repository: Repository | None) -> dict[str, Any]:
         "autodoc_preserve_defaults": True,
         "autodoc_mock_imports": ["taichi"] if frameworks.problem("taichi") else [],
         "autodoc_inherit_docstrings": False,
+        "napoleon_use_ivar": True,
         "add_module_names": False,
         "toc_object_entries_show_parents": "hide",
         "html_title": _TITLE,

@@ -19,7 +19,7 @@ from .probe_mutated_input import in_place_on_leaf, mutated_input
 from .probe_mutated_output import mutated_output
 from .probe_mutated_upstream import mutated_upstream
 from .probe_reference import Reference, wrong_value
-from .probe_repeated_call import stale, unrepeatable
+from .probe_repeated_call import Trend, stale, unrepeatable
 from .probe_second_backward import second_backward
 from .probe_second_order import second_order
 from .probe_shared_state import shared_state
@@ -35,11 +35,25 @@ Outcomes = Iterator[Finding | str | None]  # a string says what is undecided
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
-    """An audit with options, to be called as `audit` is.
+    """An audit with options. Call it as you would call `audit`.
 
-    With `strict`, anything undecided is not ok. `ignore` lists kinds of finding to leave out. `second_order`
-    and `forward_mode` add those probes. `max_calls` limits the calls of the function; what it cuts short is
-    undecided.
+    Args:
+        strict: If true, a report is not ok while anything is undecided.
+        ignore: The kinds of finding to leave out, such as `["layout"]`.
+        second_order: If true, the gradient of the backward pass is audited too.
+        forward_mode: If true, the outputs' tangents are compared with what backward implies.
+        max_calls: The most calls of the audited function. Whatever this cuts short is undecided.
+
+    Raises:
+        TypeError: If an option has the wrong type.
+        ValueError: If `ignore` names an unknown kind, or `max_calls` is not a positive integer.
+
+    Example:
+        >>> import torch
+        >>> from kernelgrad import Audit
+        >>> x = torch.linspace(-1, 1, 20, requires_grad=True)
+        >>> Audit(strict=True, second_order=True)(torch.sin, x).ok
+        True
     """
 
     strict: bool = False
@@ -68,7 +82,9 @@ class Audit:
         reference: Callable[..., Any] | None = None,
         **kwargs: Any,
     ) -> Report:
-        report, meter = Report([], [], self.strict), Meter(self.max_calls)
+        """Audit `fn(*args, **kwargs)` with these options. The arguments and the result are those of `audit`."""
+        report = Report([], [], self.strict)
+        meter = Meter(self.max_calls)
         with torch.inference_mode(False), torch.enable_grad():
             subject = Subject(fn, args, kwargs, meter)
             trusted = None if reference is None else Reference.of(reference, subject)
@@ -99,11 +115,9 @@ class Audit:
 
     def _ending(self, finding: Finding) -> Finding | str:
         """To ignore a finding that ends the audit must not make a pass of it."""
-        return (
-            finding
-            if self._counts(finding)
-            else f"An ignored `{finding.kind}` ended the audit. {finding.seen}"
-        )
+        if self._counts(finding):
+            return finding
+        return f"An ignored `{finding.kind}` ended the audit. {finding.seen}"
 
     def _first_calls(self, subject: Subject, reference: Reference | None) -> Outcomes:
         """Stops where later probes would only echo a finding."""
@@ -117,25 +131,27 @@ class Audit:
             gradients = [snapshot(gradient) for gradient in call.live_gradients(handed)]
         subject.workings.note_digits(gradients)
         baseline = Baseline(subject, subject.values, upstreams, call.outputs + gradients)
-        mutation, replayed = mutated_input(subject, call, "backward"), mutated_output(baseline, call)
-        yield (upstream_write := mutated_upstream(baseline, handed))
+        mutation = mutated_input(subject, call, "backward")
+        replayed = mutated_output(baseline, call)
+        upstream_write = mutated_upstream(baseline, handed)
+        yield upstream_write
         if self._counts(mutation):
             yield mutation
             return
         yield written_grad(subject, baseline, call)
 
-        difference, trend = unrepeatable(baseline) or ("", "")
-        if reference and trend != "drift" and (finding := wrong_value(baseline, reference)):
+        difference, trend = unrepeatable(baseline) or (None, None)
+        if reference and trend is not Trend.DRIFTS and (finding := wrong_value(baseline, reference)):
             if self._counts(finding):
                 yield finding
                 return
             reference = None  # it computes something else
-        if trend == "random" and not reference:
+        if trend is Trend.RANDOM and not reference:
             yield (
                 f"Identical calls give results that vary with no pattern: on the second, {difference}. If the "
                 "function draws random numbers, fix its seed. If not, look for a race or uninitialised memory."
             )
-        elif trend:
+        elif difference:
             yield self._ending(stale(baseline, "A second identical call", difference))
         elif self._counts(replayed):
             yield replayed
@@ -147,11 +163,13 @@ class Audit:
     ) -> Outcomes:
         def probe(kind: str, run: Callable[..., Finding | None], *arguments: Any) -> Finding | None:
             subject.meter.stage = f"the probe for `{kind}`"
-            return None if kind in self.ignore else _sparing_the_compiler(partial(run, *arguments))
+            return None if kind in self.ignore else _without_recompiling(partial(run, *arguments))
 
-        subject.meter.stage, faults = "the gradient", []
+        subject.meter.stage = "the gradient"
+        faults = []
         for outcome in judge_gradients(baseline, reference):
-            faults += [outcome] if isinstance(outcome, Finding) else []
+            if isinstance(outcome, Finding):
+                faults.append(outcome)
             yield outcome
         yield (
             probe("stale-state", second_backward, baseline)
@@ -159,11 +177,10 @@ class Audit:
             or probe("unsaved-input", unsaved_input, subject, baseline)
         )
         yield probe("layout", layout, subject, baseline, writes_upstream)
-        if faults:
-            if not any(map(self._counts, faults)) and (self.second_order or self.forward_mode):
-                yield self._ending(faults[0])
-            if any(map(self._counts, faults)):
-                return
+        if any(self._counts(fault) for fault in faults):
+            return
+        if faults and (self.second_order or self.forward_mode):
+            yield self._ending(faults[0])
         yield probe("frozen-input", frozen_input, subject, baseline)
         yield probe("unused-output", unused_output, subject, baseline)
         if faults:  # the probes below take the gradient on trust
@@ -177,7 +194,7 @@ class Audit:
             yield from forward_mode(subject, baseline)
 
 
-def _sparing_the_compiler(probe: Callable[[], Finding | None]) -> Finding | None:
+def _without_recompiling(probe: Callable[[], Finding | None]) -> Finding | None:
     """Each layout and each frozen input would use up one of a compiled function's few recompilations."""
     if "torch._dynamo" in sys.modules:
         with torch.compiler.set_stance("eager_on_recompile"):
@@ -190,5 +207,36 @@ def _sparing_the_compiler(probe: Callable[[], Finding | None]) -> Finding | None
 def audit(
     fn: Callable[..., Any], /, *args: Any, reference: Callable[..., Any] | None = None, **kwargs: Any
 ) -> Report:
-    """Test the gradient of `fn(*args, **kwargs)`, as `Audit()` does. `course_lib.audit` has the details."""
+    """Test the gradient of `fn(*args, **kwargs)`, and name the mistake if there is one.
+
+    The gradient is taken with respect to the inputs that require grad, and to a module's parameters. `fn` is
+    called many times, on copies. Your tensors, their `.grad`, a module's buffers and the random state are left
+    as they were. For options, see `Audit`.
+
+    Args:
+        fn: A function or an `nn.Module` that returns tensors, alone or in containers.
+        *args: The arguments of `fn`.
+        reference: A trusted version in plain PyTorch, which is called with float64 copies of the inputs.
+            With it the audit is faster, tests the forward values too, and leaves nothing undecided in float32.
+            Without it, the gradient is compared with finite differences of `fn` in the inputs' own dtype.
+            For a module, pass a module whose parameters match by name or by order: it runs with the values of
+            `fn`. If you pass a plain function, the parameters are still tested by finite differences.
+        **kwargs: The keyword arguments of `fn`.
+
+    Returns:
+        A `Report`, which is true when nothing was found. An exception in `fn` becomes a finding.
+
+    Raises:
+        ValueError: If the inputs cannot be audited, for example because none requires grad.
+
+    Example:
+        >>> import torch
+        >>> from kernelgrad import audit
+        >>> x = torch.linspace(1, 2, 100, requires_grad=True)
+        >>> audit(torch.square, x)
+        Audit: no findings
+        >>> report = audit(lambda x: x * x.detach(), x)
+        >>> report.findings[0].kind
+        'wrong-gradient'
+    """
     return Audit()(fn, *args, reference=reference, **kwargs)

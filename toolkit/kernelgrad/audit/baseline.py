@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -17,7 +18,11 @@ Run = Callable[[Sequence[Tensor], Sequence[Tensor]], list[Tensor]]
 
 def random_upstreams(outputs: Sequence[Tensor], seed: int = 0) -> list[Tensor]:
     random = SeededRandom(seed)
-    return [shaped(random.signed(real_count(y)) * flat(y).isfinite() * is_continuous(y), y) for y in outputs]
+    upstreams = []
+    for output in outputs:
+        has_gradient = flat(output).isfinite() & is_continuous(output)
+        upstreams.append(shaped(random.signed(real_count(output)) * has_gradient, output))
+    return upstreams
 
 
 def sensitivity(
@@ -41,6 +46,17 @@ def rounding_shake(eps: float) -> float:
     return max(1e-6, eps)
 
 
+@dataclass(frozen=True)
+class Difference:
+    """Where some results depart from the baseline's. It reads as part of a sentence."""
+
+    text: str
+    is_in_gradient: bool
+
+    def __str__(self) -> str:
+        return self.text
+
+
 class Baseline:
     def __init__(
         self,
@@ -49,10 +65,13 @@ class Baseline:
         upstreams: list[Tensor],
         results: list[Tensor] | None = None,
     ) -> None:
-        self.subject, self.values, self.upstreams = subject, values, upstreams
+        self.subject = subject
+        self.values = values
+        self.upstreams = upstreams
         self.results = results or self.run(values, upstreams)
         count = len(upstreams)
-        self.outputs, self.gradients = self.results[:count], self.results[count:]
+        self.outputs = self.results[:count]
+        self.gradients = self.results[count:]
         self.variable_values = [values[index] for index in subject.variables]
         self.variable_names = [subject.names[index] for index in subject.variables]
         self.eps = max(precision(*values, *self.outputs), subject.workings.eps)
@@ -80,7 +99,8 @@ class Baseline:
             sloped = [k for k in variables if self.gradients[k].any()]
             if 0 < len(sloped) < len(variables) and not all(nearby.gradients[k].any() for k in sloped):
                 return self.beside(sloped)  # a label or a mask moved too, and switched the function off
-            if (flat(*nearby.results).isfinite() >= flat(*self.results).isfinite()).all():
+            became_non_finite = flat(*self.results).isfinite() & ~flat(*nearby.results).isfinite()
+            if not became_non_finite.any():
                 return nearby
         return None
 
@@ -88,22 +108,25 @@ class Baseline:
     def cancelled_sizes(self) -> list[float]:
         """For a gradient that is nothing beside the others, as for a bias before BatchNorm, their size."""
         sizes = [float(flat(gradient).nan_to_num(0, 0, 0).norm()) for gradient in self.gradients]
-        return [max(sizes) if 0 < size < min(100 * self.eps, 0.05) * max(sizes) else 0.0 for size in sizes]
+        largest = max(sizes, default=0.0)
+        negligible = min(100 * self.eps, 0.05) * largest
+        return [largest if 0 < size < negligible else 0.0 for size in sizes]
 
     @cached_property
     def _noise(self) -> list[Tensor]:
         return sensitivity(self.run, self.values, self.upstreams, self.results, rounding_shake(self.eps))
 
-    def difference(self, results: Sequence[Tensor], allow_for_noise: bool = True) -> str | None:
+    def difference(self, results: Sequence[Tensor], allow_for_noise: bool = True) -> Difference | None:
         """Where `results` first depart from the baseline's, if they do by more than rounding explains."""
         for index, (name, got, right) in enumerate(zip(self.names, results, self.results, strict=False)):
+            is_gradient = index >= len(self.outputs)
             if got.shape != right.shape:
-                return str(describe_mismatch(name, got, right)).rstrip(".")
+                return Difference(str(describe_mismatch(name, got, right)).rstrip("."), is_gradient)
             if reals(got).equal(reals(right)):
                 continue
             comparison = Comparison.of(got, right, eps=self.eps)
             if comparison and allow_for_noise:
                 comparison = Comparison.of(got, right, 4 * self._noise[index], self.eps)
             if comparison:
-                return comparison.example(name, "instead of")
+                return Difference(comparison.example(name, "instead of"), is_gradient)
         return None

@@ -24,7 +24,8 @@ def _children(holder: Any) -> Iterator[tuple[bool, Any, Any]]:
         yield from ((False, key, child) for key, child in enumerate(holder))
     if not isinstance(holder, Mapping | tuple | MutableSequence) or dataclasses.is_dataclass(holder):
         state: Any = object.__getstate__(holder)  # the `__dict__`, or a pair of that and the slots
-        for attributes in state if isinstance(state, tuple) else [state]:
+        groups = state if isinstance(state, tuple) else [state]
+        for attributes in groups:
             yield from ((True, name, child) for name, child in (attributes or {}).items())
 
 
@@ -36,15 +37,18 @@ def contents(root: Any, label: str = "") -> Iterator[tuple[str, Tensor | nn.Modu
         name, thing, holders = pending.pop()
         if isinstance(thing, Tensor | nn.Module):
             yield name, thing, holders
-        elif not isinstance(thing, str | int | float | None) and not any(thing is each for each in holders):
-            if not holds_only_data(thing):
-                if id(thing) in opened or sum(not holds_only_data(each) for each in holders) == _DEEPEST:
-                    continue
-                opened[id(thing)] = thing
-            pending += reversed([
-                (f"{name}.{key}" if is_attribute else f"{name}[{key!r}]", child, (*holders, thing))
-                for is_attribute, key, child in _children(thing)
-            ])  # fmt: skip
+            continue
+        is_cycle = any(thing is holder for holder in holders)
+        if isinstance(thing, str | int | float | None) or is_cycle:
+            continue
+        if not holds_only_data(thing):
+            depth = len([holder for holder in holders if not holds_only_data(holder)])
+            if id(thing) in opened or depth == _DEEPEST:
+                continue
+            opened[id(thing)] = thing
+        for is_attribute, key, child in reversed(list(_children(thing))):  # so that the first is popped first
+            child_name = f"{name}.{key}" if is_attribute else f"{name}[{key!r}]"
+            pending.append((child_name, child, (*holders, thing)))
 
 
 def holds_only_data(holder: Any) -> bool:
@@ -58,14 +62,14 @@ def rebuilt(thing: Any, holders: set[int], replacements: dict[int, Any]) -> Any:
         return replacements.get(id(thing), thing)
     if isinstance(thing, tuple | set | frozenset):
         items = [rebuilt(child, holders, replacements) for child in thing]
-        return getattr(type(thing), "_make", type(thing))(items)
+        make = getattr(type(thing), "_make", type(thing))  # a named tuple has `_make`
+        return make(items)
     if hasattr(type(thing), "__del__"):
         raise TypeError(f"a copy of a `{type(thing).__name__}` might free what the original owns")
     read_only = isinstance(thing, Mapping) and not isinstance(thing, MutableMapping)
     replacements[id(thing)] = twin = dict(thing) if read_only else copy.copy(thing)
-    if isinstance(getattr(twin, "__dict__", None), dict) and isinstance(
-        thing, MutableMapping | MutableSequence
-    ):
+    has_attributes = isinstance(getattr(twin, "__dict__", None), dict)
+    if has_attributes and isinstance(thing, MutableMapping | MutableSequence):
         # A wrapper keeps its items in an attribute, which a shallow copy would share with the caller's.
         vars(twin).update({k: v.copy() for k, v in vars(twin).items() if type(v) in (dict, list)})
     for is_attribute, key, child in _children(thing):

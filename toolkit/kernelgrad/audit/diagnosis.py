@@ -72,21 +72,25 @@ _PLAIN_ADVICE = (
 _TRAPS = [
     (
         "warp",
-        "zero holes output-dropped factor other",
+        {"zero", "holes", "output-dropped", "factor", "other"},
         "In Warp, a view such as `row = x[r]` passes its gradient only to the array's own `.grad`, and none "
         "to a buffer in `adj_inputs`: use `wp.from_torch(x, grad=buffer)`.",
     ),
-    ("warp", "zero", "An array in between needs `requires_grad`."),
+    ("warp", {"zero"}, "An array in between needs `requires_grad`."),
     (
         "warp",
-        "zero factor other",
+        {"zero", "factor", "other"},
         "Warp keeps no history of a loop of run-time length: give it a static bound, or store each step.",
     ),
-    ("taichi", "zero", "In Taichi, a field in between needs `needs_grad`."),
-    ("slang", "zero holes tail", "Slang's `pow` has a zero derivative wherever its base is not positive."),
+    ("taichi", {"zero"}, "In Taichi, a field in between needs `needs_grad`."),
     (
         "slang",
-        "zero holes factor other upstream-misrouted",
+        {"zero", "holes", "tail"},
+        "Slang's `pow` has a zero derivative wherever its base is not positive.",
+    ),
+    (
+        "slang",
+        {"zero", "holes", "factor", "other", "upstream-misrouted"},
         "slangc can lose a scalar that is broadcast against a vector after a loop, as in `v * t`: write out "
         "each component. A loop's `[MaxIters]` must cover every trip.",
     ),
@@ -110,11 +114,12 @@ _BY_DESIGN = {
 
 
 def listed(names: Sequence[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names[:6]) + f" and {len(names) - 6} more" * (len(names) > 6)
+    shown = ", ".join(f"`{name}`" for name in names[:6])
+    return f"{shown} and {len(names) - 6} more" if len(names) > 6 else shown
 
 
 def upstream_cases(baseline: Baseline) -> list[list[Tensor]]:
-    """Ones, which a learner can check by hand; random; then, among a few outputs, random for each alone."""
+    """Ones, which the user can check by hand; random; then, among a few outputs, random for each alone."""
     random = baseline.upstreams
     cases = [[(upstream != 0).to(upstream.dtype) for upstream in random], random]
     if 1 < len(random) <= 8:
@@ -126,7 +131,8 @@ def diagnose(
     baseline: Baseline, variable: int, comparisons: Sequence[Comparison], claims: Sequence[Tensor]
 ) -> Finding:
     """`comparisons` and the whole `claims` follow `upstream_cases`, and may go on. One shows a difference."""
-    ones, shown = comparisons[0], next(comparison for comparison in comparisons if comparison)
+    ones = comparisons[0]
+    shown = next(comparison for comparison in comparisons if comparison)
     pattern, sentence = shown.pattern()
     alone = range(2, len(upstream_cases(baseline)))
     faulty = [case for case in alone if comparisons[case]]
@@ -145,13 +151,15 @@ def diagnose(
     cause, repair = _advice(baseline.subject.workings, pattern)
     if pattern == "upstream-misrouted" and any(output.is_complex() for output in baseline.outputs):
         cause += " Or the upstream gradient is conjugated, or loses its imaginary part."
-    name, value = baseline.variable_names[variable], baseline.variable_values[variable]
+    name = baseline.variable_names[variable]
+    value = baseline.variable_values[variable]
     position = shown.position(shown.worst())
+    upstream = "an upstream gradient of ones" if shown is ones else "a random upstream gradient"
+    example = shown.example(f"{name}.grad")
+    point = f"{element(name, value, position)} = {flat(value)[position]:.6g}"
     return Finding(
         "zero-gradient" if pattern == "zero" else "wrong-gradient",
-        f"With {'an upstream gradient of ones' if shown is ones else 'a random upstream gradient'}, "
-        f"{shown.example(f'{name}.grad')}, at {element(name, value, position)} = "
-        f"{flat(value)[position]:.6g}. {sentence}".strip(),
+        f"With {upstream}, {example}, at {point}. {sentence}".strip(),
         cause=cause,
         repair=repair,
         pattern=pattern,
@@ -168,9 +176,7 @@ def _is_sharply_right(ones: Comparison, shown: Comparison) -> bool:
 
 def _advice(workings: Workings, pattern: str) -> tuple[str, str]:
     cause, repair = _PLAIN_ADVICE if workings.is_plain else _ADVICE[pattern]
-    notes = [
-        trap for name, patterns, trap in _TRAPS if name in workings.frameworks and pattern in patterns.split()
-    ]
+    notes = [trap for name, patterns, trap in _TRAPS if name in workings.frameworks and pattern in patterns]
     by_design = [
         f"this may be by design: {note} Otherwise,"
         for starts, note in _BY_DESIGN.items()

@@ -48,16 +48,19 @@ class Slopes:
 
 def spans(tensors: list[Tensor]) -> list[slice]:
     """Where each tensor lies among the flat values of them all."""
-    return [slice(*ends) for ends in pairwise(accumulate(map(real_count, tensors), initial=0))]
+    edges = accumulate((real_count(tensor) for tensor in tensors), initial=0)
+    return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
 class Ladder:
     """Moves all the variables as one vector, and reads all the outputs as another."""
 
     def __init__(self, baseline: Baseline) -> None:
-        self.baseline, eps = baseline, baseline.eps
+        self.baseline = baseline
+        eps = baseline.eps
         self.rungs = tuple(n for n in _HALF_PRECISION_RUNGS if n * eps < 0.3) if baseline.is_half else _RUNGS
-        self.start, self.spans = flat(*baseline.variable_values), spans(baseline.variable_values)
+        self.start = flat(*baseline.variable_values)
+        self.spans = spans(baseline.variable_values)
         self._centre = _joined(baseline.outputs)
         roundings, jump_sizes = [], []
         for output in baseline.outputs:
@@ -67,7 +70,8 @@ class Ladder:
             sizes = centre.abs().nan_to_num(0, 0, 0).clamp(min=max(typical(centre), limits.tiny))
             roundings.append((0.4 * unit * sizes).clamp(min=min(_grain(centre), unit) / 2))
             jump_sizes.append(500 * roundings[-1] * max(1, FLOAT32_EPS / unit))
-        self.rounding, self._jump_size = torch.cat(roundings), torch.cat(jump_sizes)
+        self.rounding = torch.cat(roundings)
+        self._jump_size = torch.cat(jump_sizes)
         self.least_error = self.rounding / self.rungs[-1]  # what rounding leaves even at the longest step
 
     def measure(self, direction: Tensor) -> Slopes:
@@ -78,7 +82,8 @@ class Ladder:
         return self._slopes(direction, self.rungs[rung : rung + 3], noise)
 
     def _sample(self, direction: Tensor, steps: list[int]) -> Tensor:
-        baseline, values = self.baseline, list(self.baseline.variable_values)
+        baseline = self.baseline
+        values = list(self.baseline.variable_values)
         moving = [
             (k, self.start[at], direction[at]) for k, at in enumerate(self.spans) if direction[at].any()
         ]
@@ -95,12 +100,16 @@ class Ladder:
         return samples
 
     def _slopes(self, direction: Tensor, rungs: tuple[int, ...], least_noise: Tensor) -> Slopes:
-        sampled, centre = self._sample(direction, [*rungs, *(-n for n in rungs)]), self._centre
+        sampled = self._sample(direction, [*rungs, *(-n for n in rungs)])
+        centre = self._centre
         differs = (sampled.amax(0) != centre) | (sampled.amin(0) != centre)
         moved = (differs & centre.isfinite()).nonzero()[:, 0]
         steps = self.start.new_tensor(rungs)[:, None]
-        value, stair = torch.zeros_like(least_noise), torch.zeros_like(least_noise)
-        error, noise, roughness = self.rounding / rungs[-1], least_noise.clone(), torch.ones_like(value)
+        value = torch.zeros_like(least_noise)
+        stair = torch.zeros_like(least_noise)
+        error = self.rounding / rungs[-1]
+        noise = least_noise.clone()
+        roughness = torch.ones_like(value)
         by_rung, best_rung = [], []
         for chunk in moved.split(8192):  # small enough to stay in the cache
             ahead, behind = (sampled[:, chunk].double() - centre[chunk].double()).chunk(2)
@@ -126,7 +135,10 @@ def _grain(values: Tensor) -> float:
     """The largest power of two that divides the values. `1 - cos(x)` is tiny, but has the grain of 1."""
     mantissas, exponents = values[(values != 0) & values.isfinite()][:256].frexp()
     bits = (mantissas * 2**53).long()
-    return float(((bits & -bits) * (exponents.double() - 53).exp2()).min()) if len(bits) else torch.inf
+    if not len(bits):
+        return torch.inf
+    lowest_set_bits = bits & -bits
+    return float((lowest_set_bits * (exponents.double() - 53).exp2()).min())
 
 
 def _stair(ahead: Tensor, behind: Tensor) -> Tensor:
@@ -155,26 +167,32 @@ def _best_slope(
     ahead: Tensor, behind: Tensor, rounding: Tensor, rungs: tuple[int, ...]
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The slope, its error, the noise in the output, and the rung that gave the slope."""
-    odd, even = (ahead - behind) / 2, (ahead + behind) / 2
+    odd = (ahead - behind) / 2
+    even = (ahead + behind) / 2
     slopes, errors = [], []
     for first, (odd_weights, even_weights) in enumerate(_stencils(rungs)):
         slope, truncation = odd_weights @ odd[first : first + 3]
         slopes.append(slope)
         errors.append(truncation.abs() + (even_weights @ even[first : first + 3]).abs())
     scatter = []
-    for k in (0, 1) if len(rungs) > 3 else ():
-        # At the finest rungs, whatever a straight line does not explain is noise.
-        scatter += [errors[k] * rungs[k] / 2, (odd[k] - odd[k + 1] * rungs[k] / rungs[k + 1]).abs()]
+    if len(rungs) > 3:
+        for k in (0, 1):
+            # At the finest rungs, whatever a straight line does not explain is noise.
+            scatter.append(errors[k] * rungs[k] / 2)
+            scatter.append((odd[k] - odd[k + 1] * rungs[k] / rungs[k + 1]).abs())
     noise = torch.stack([rounding, *scatter]).nan_to_num(0, 0, 0).amax(0)
     best_rung = torch.zeros_like(noise, dtype=torch.int8)
-    best, best_error = torch.zeros_like(noise), torch.full_like(noise, torch.inf)
-    agreeing, bend = torch.ones_like(noise, dtype=torch.bool), torch.zeros_like(noise)
+    best = torch.zeros_like(noise)
+    best_error = torch.full_like(noise, torch.inf)
+    agreeing = torch.ones_like(noise, dtype=torch.bool)
+    bend = torch.zeros_like(noise)
     for rung, (step, slope, error) in enumerate(zip(rungs, slopes, errors, strict=False)):
         # A kink that a finer rung has shown is still there, even where it looks smooth from afar.
         bend = torch.fmax(bend, error - 8 * noise / step)
         error = torch.maximum(error, bend) + noise / step
         agreeing &= ~((slope - best).abs() > 4 * (best_error + error))
         better = agreeing & (error < best_error)
-        best, best_error = torch.where(better, slope, best), torch.where(better, error, best_error)
+        best = torch.where(better, slope, best)
+        best_error = torch.where(better, error, best_error)
         best_rung.masked_fill_(better, rung)
     return best, best_error, noise, best_rung

@@ -17,14 +17,19 @@ def judge_gradients(baseline: Baseline, reference: Reference | None) -> Iterator
     finite = [k for k, name in enumerate(names) if name not in findings]
     covered = [k for k in finite if reference and reference.covers(baseline.subject.variables[k])]
     others = [k for k in finite if k not in covered]
-    judges = [by_reference(baseline, reference, covered)] if reference and covered else []
+    judges = []
+    if reference and covered:
+        judges.append(by_reference(baseline, reference, covered))
+    if others:
+        judges.append(by_differences(baseline, others))
     try:
-        for judge in judges + [by_differences(baseline, others)] * bool(others):
+        for judge in judges:
             for outcome in judge:
                 if isinstance(outcome, str):
                     yield outcome
                 else:
-                    findings[names[outcome[0]]] = outcome[1]
+                    variable, finding = outcome
+                    findings[names[variable]] = finding
     except OutOfCalls:
         yield from merged(findings)
         raise

@@ -13,9 +13,11 @@ class OutOfCalls(BaseException):
 
 class Meter:
     def __init__(self, limit: int | None) -> None:
-        self.calls, self.limit = 0, math.inf if limit is None else limit
+        self.calls = 0
+        self.limit = math.inf if limit is None else limit
         self.stage = "the first calls"
-        self._next_display, self._width = math.inf, 0
+        self._next_display = math.inf
+        self._width = 0
 
     def count_call(self) -> None:
         if self.calls >= self.limit:

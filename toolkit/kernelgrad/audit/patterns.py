@@ -1,12 +1,13 @@
 """Decides whether two results agree, and puts into words how they differ."""
 
+import math
 import re
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from .tensors import flat, is_continuous, precision, real_count, reals, unequal
+from .tensors import flat, is_continuous, parts_per_element, precision, real_count, reals, unequal
 
 
 def rounding_slack(right: Tensor, eps: float) -> Tensor:
@@ -21,9 +22,11 @@ def rounding_slack(right: Tensor, eps: float) -> Tensor:
 
 def element(name: str, like: Tensor, position: int) -> str:
     """`x[1, 2]` or `x[1, 2].imag`, from a position among the flat values."""
-    indices = torch.unravel_index(torch.tensor(position // (1 + like.is_complex())), like.shape)
+    number, part = divmod(position, parts_per_element(like))
+    indices = torch.unravel_index(torch.tensor(number), like.shape)
     index = str([int(i) for i in indices]) if like.dim() else ""
-    index += (".real", ".imag")[position % 2] * like.is_complex()
+    if like.is_complex():
+        index += ".imag" if part else ".real"
     if not index:
         return _quoted(name)
     return f"Element `{index}` of {name}" if _is_phrase(name) else f"`{name}{index}`"
@@ -68,7 +71,8 @@ class Comparison:
         return entry if self.positions is None else int(self.positions[entry])
 
     def worst(self) -> int:
-        return int(torch.where(self.wrong, (self.got - self.right).abs().nan_to_num(torch.inf), -1).argmax())
+        errors = (self.got - self.right).abs().nan_to_num(torch.inf)
+        return int(torch.where(self.wrong, errors, -1).argmax())
 
     def example(self, name: str, expected: str = "but should be") -> str:
         entry = self.worst()
@@ -80,57 +84,106 @@ class Comparison:
 
     def pattern(self) -> tuple[str, str]:
         """A key for the way in which the elements are wrong, and a sentence that says it."""
-        got, right, wrong = self.got, self.right, self.wrong
-        size, count, parts = real_count(self.like), int(wrong.sum()), 1 + self.like.is_complex()
-        sampled = "sampled " * (len(got) < size)
-        among = f"of {len(got)} {sampled}{'real and imaginary parts' if parts == 2 else 'elements'}"
-        caveat = f" That is from a sample of {len(got)}." * bool(sampled)
-        verb = "is" if count == 1 else "are"
+        got, wrong = self.got, self.wrong
         if not got[wrong].isfinite().all():
-            return "non-finite", f"It is NaN or infinite in {int((~got.isfinite()).sum())} {among}."
+            return "non-finite", f"It is NaN or infinite in {self._share(~got.isfinite())}."
         if not got.any():
-            return "zero", f"It is zero everywhere.{caveat}" * (size > 1)
-        if parts == 2 and len(got) > 1 and ((got - self._conjugated()).abs() <= self.slack).all():
-            return "conjugate", f"It is the complex conjugate of the right value.{caveat}"
-        sharpest = int(torch.where(wrong, right.abs() / self.slack, -1).nan_to_num(0).argmax())
+            return "zero", f"It is zero everywhere.{self._caveat()}" if real_count(self.like) > 1 else ""
+        if self._is_conjugated():
+            return "conjugate", f"It is the complex conjugate of the right value.{self._caveat()}"
+        if found := self._common_factor() or self._wrong_at_end():
+            return found
+        verb = "is" if int(wrong.sum()) == 1 else "are"
+        if not got[wrong].any():
+            return "holes", f"{self._share(wrong)} {verb} zero by mistake, and the others are right."
+        return "other", f"{self._share(wrong)} {verb} wrong." if len(got) > 1 else ""
+
+    def _common_factor(self) -> tuple[str, str] | None:
+        """The pattern, if every element is the same multiple of its right value."""
+        got, right, count = self.got, self.right, int(self.wrong.sum())
+        sharpest = int(torch.where(self.wrong, right.abs() / self.slack, -1).nan_to_num(0).argmax())
         factor = float(got[sharpest] / right[sharpest])
         fits = (got - factor * right).abs() <= (1 + abs(factor)) * self.slack
-        if 0 < abs(factor) < torch.inf and fits.all() and (count > 1 or size == 1):
-            if abs(factor + 1) < 1e-3:
-                return "sign", f"The sign is flipped throughout.{caveat}"
-            if count > 1 or abs(factor - 2) < 2e-3:
-                key = "doubled" if abs(factor - 2) < 2e-3 else "factor"
-                return key, f"Every {sampled}element is {factor:.4g} times the right value."
-        first = int(wrong.nonzero()[0])
-        tail, untouched = -((self.position(first) - size) // parts), not got[first:].any()
-        at_edge = first > 0 and self.position(first - 1) == self.position(first) - 1
-        if at_edge and (untouched or (wrong[first:].all() and 2 * tail * parts <= size)):
-            last = "the last element is" if tail == 1 else f"the last {tail} elements are"
-            return (
-                "tail" if untouched else "end",
-                f"Of {size // parts}, only {last} wrong{': left at zero' * untouched}.{caveat}",
-            )
-        if not got[wrong].any():
-            return "holes", f"{count} {among} {verb} zero by mistake, and the others are right."
-        return "other", f"{count} {among} {verb} wrong." if len(got) > 1 else ""
+        if not (0 < abs(factor) < torch.inf and fits.all()):
+            return None
+        if count <= 1 and real_count(self.like) != 1:
+            return None
+        if abs(factor + 1) < 1e-3:
+            return "sign", f"The sign is flipped throughout.{self._caveat()}"
+        elements = "sampled element" if self._is_sample() else "element"
+        sentence = f"Every {elements} is {factor:.4g} times the right value."
+        if abs(factor - 2) < 2e-3:
+            return "doubled", sentence
+        return ("factor", sentence) if count > 1 else None
+
+    def _wrong_at_end(self) -> tuple[str, str] | None:
+        """The pattern, if only the last elements are wrong."""
+        size = real_count(self.like)
+        parts = parts_per_element(self.like)
+        first = int(self.wrong.nonzero()[0])
+        follows_a_right_one = first > 0 and self.position(first - 1) == self.position(first) - 1
+        if not follows_a_right_one:
+            return None
+        count = math.ceil((size - self.position(first)) / parts)
+        last = "the last element is" if count == 1 else f"the last {count} elements are"
+        seen = f"Of {size // parts}, only {last} wrong"
+        if not self.got[first:].any():
+            return "tail", f"{seen}: left at zero.{self._caveat()}"
+        if self.wrong[first:].all() and 2 * count * parts <= size:
+            return "end", f"{seen}.{self._caveat()}"
+        return None
+
+    def _is_sample(self) -> bool:
+        return len(self.got) < real_count(self.like)
+
+    def _caveat(self) -> str:
+        return f" That is from a sample of {len(self.got)}." if self._is_sample() else ""
+
+    def _share(self, chosen: Tensor) -> str:
+        """Such as "3 of 20 elements"."""
+        things = "real and imaginary parts" if self.like.is_complex() else "elements"
+        if self._is_sample():
+            things = f"sampled {things}"
+        return f"{int(chosen.sum())} of {len(self.got)} {things}"
 
     def describe(self, name: str) -> str:
         return f"{self.example(name)}. {self.pattern()[1]}".strip()
 
-    def _conjugated(self) -> Tensor:
+    def _is_conjugated(self) -> bool:
+        if not self.like.is_complex() or len(self.got) <= 1:
+            return False
         positions = torch.arange(len(self.got), device="cpu") if self.positions is None else self.positions
-        return self.right * (1 - positions % 2 * 2)
+        is_imaginary = positions % 2 == 1
+        conjugate = torch.where(is_imaginary, -self.right, self.right)
+        return bool(((self.got - conjugate).abs() <= self.slack).all())
 
     def points(self) -> tuple[tuple[float, float, bool], ...]:
         """A few hundred finite (got, right, is wrong) triples to plot, from both camps."""
         finite = self.got.isfinite() & self.right.isfinite()
         groups = [(finite & (self.wrong == side)).nonzero()[:, 0] for side in (False, True)]
         chosen = torch.cat([group[:: len(group) // 200 + 1] for group in groups])
-        return tuple(zip(*(v[chosen].tolist() for v in (self.got, self.right, self.wrong)), strict=True))
+        columns = [values[chosen].tolist() for values in (self.got, self.right, self.wrong)]
+        return tuple(zip(*columns, strict=True))
 
 
 def describe_mismatch(name: str, got: Tensor, right: Tensor) -> str | None:
-    """How `got` differs from the float64 result `right`, or None if they agree to float32 accuracy."""
+    """Say how a result differs from the right one.
+
+    Args:
+        name: What the sentence calls the result.
+        got: The result to judge.
+        right: The right result, computed in float64.
+
+    Returns:
+        A sentence or two, or None if the results agree to float32 accuracy.
+
+    Example:
+        >>> import torch
+        >>> from kernelgrad.audit import describe_mismatch
+        >>> right = torch.tensor([1.0, 2.0, 3.0], dtype=torch.float64)
+        >>> describe_mismatch("y", -right.float(), right)
+        '`y[2]` is -3 but should be 3. The sign is flipped throughout.'
+    """
     if got.is_complex() != right.is_complex():
         return f"{_quoted(name)} should be {'complex' if right.is_complex() else 'real'}, but is not."
     if got.shape != right.shape:

@@ -11,25 +11,31 @@ from .diagnosis import diagnose, listed, upstream_cases
 from .patterns import Comparison
 from .report import Finding
 from .search import Column, Search, Trial
-from .tensors import flat, real_count, typical
+from .tensors import flat, parts_per_element, real_count, typical
 
 _MOST_ACCUSED = 3  # one mistake can spoil hundreds of parameters
 
 
 def by_differences(baseline: Baseline, variables: Sequence[int]) -> Iterator[tuple[int, Finding] | str]:
     """Yields a finding for each wrong variable, and then a sentence for what is undecided."""
-    meter, remaining = baseline.subject.meter, list(variables)
+    meter = baseline.subject.meter
+    remaining = list(variables)
     size = sum(real_count(baseline.gradients[variable]) for variable in variables)
     # A full Jacobian takes two calls for each element. The other probes need a share of the caller's limit.
-    first, allowance = meter.calls, min(360 + 2.5 * size, 0.8 * (meter.limit - meter.calls))
-    search, accused = Search(baseline), 0
-    explore_until, stop_at = first + min(0.5 * allowance, 1400), first + 0.6 * allowance
+    allowance = min(360 + 2.5 * size, 0.8 * (meter.limit - meter.calls))
+    first = meter.calls
+    explore_until = first + min(0.5 * allowance, 1400)
+    stop_at = first + 0.6 * allowance
+    search = Search(baseline)
+    accused = 0
     while remaining:
         if culprit := search.run(remaining, 0 if accused else explore_until, stop_at):
-            variable = int(search.owner[culprit[0].positions])
-            yield variable, _diagnosed(search, variable, *culprit, first + allowance)
+            trial, column = culprit
+            variable = int(search.owner[trial.positions])
+            yield variable, _diagnosed(search, variable, trial, column, first + allowance)
             remaining.remove(variable)
-            accused, stop_at = accused + 1, first + 0.9 * allowance
+            accused += 1
+            stop_at = first + 0.9 * allowance
             if accused == _MOST_ACCUSED or meter.calls > stop_at:
                 return
             continue
@@ -38,8 +44,8 @@ def by_differences(baseline: Baseline, variables: Sequence[int]) -> Iterator[tup
         if not remaining or search.baseline is not baseline or not (nearby := baseline.beside(remaining)):
             break
         search = Search(nearby)
-        explore_until, stop_at = meter.calls + min(0.3 * allowance, 1400), first + 0.9 * allowance
-        explore_until = min(explore_until, first + 0.8 * allowance)
+        explore_until = min(meter.calls + min(0.3 * allowance, 1400), first + 0.8 * allowance)
+        stop_at = first + 0.9 * allowance
     if remaining:
         yield _undecided(
             search, remaining, was_cut_short=meter.limit < math.inf and meter.calls > explore_until
@@ -57,14 +63,17 @@ def _undecided(search: Search, variables: list[int], was_cut_short: bool) -> str
         else "a 2% error could hide in rounding noise, at a kink or at the edge of the function's domain. "
         "Pass `reference=`, or try inputs of a size nearer 1."
     )
-    reason += " A larger `max_calls` may help." * was_cut_short
+    if was_cut_short:
+        reason += " A larger `max_calls` may help."
     return f"Finite differences cannot settle {names} in {count} of {total} elements: {reason}"
 
 
 def _diagnosed(search: Search, variable: int, trial: Trial, column: Column, stop_at: float) -> Finding:
     """Measures a sample of the elements beside the wrong one, to show whether there is a pattern."""
-    baseline, span = search.baseline, search.spans[variable]
-    like, culprit = baseline.gradients[variable], int(trial.positions) - span.start
+    baseline = search.baseline
+    span = search.spans[variable]
+    like = baseline.gradients[variable]
+    culprit = int(trial.positions) - span.start
     cases = [*(flat(*case) for case in upstream_cases(baseline)), trial.upstream]
     claims = [search.claim(case)[span] for case in cases]
 
@@ -79,7 +88,8 @@ def _diagnosed(search: Search, variable: int, trial: Trial, column: Column, stop
         for rung, tolerance in [(column.slopes.usual_rung(trial.upstream), 0.005), (None, 0.25)]:
             if search.meter.calls + (26 if rung is None else 6) <= stop_at:
                 found = derivatives(search.column(span.start + at, trial.scale, rung))
-                if found[1][1] <= max(tolerance, 32 * baseline.eps) * max(scale, abs(found[1][0])):
+                slope, slack = found[1]  # under the random upstream gradient
+                if slack <= max(tolerance, 32 * baseline.eps) * max(scale, abs(slope)):
                     measured[at] = found
                     break
     positions = torch.tensor(sorted(measured), device="cpu")
@@ -88,10 +98,11 @@ def _diagnosed(search: Search, variable: int, trial: Trial, column: Column, stop
         Comparison(like, claim[positions], right, slack + 16 * baseline.eps * typical(claim), positions)
         for claim, right, slack in zip(claims, rights, slacks, strict=True)
     ]
-    for comparison in comparisons:  # only the culprit has been through every safeguard
-        comparison.wrong &= comparison.wrong[
-            (positions | like.is_complex()) == (culprit | like.is_complex())
-        ].any()
+    # Only the culprit has been through every safeguard, so a comparison counts only if it shows that one wrong.
+    parts = parts_per_element(like)
+    at_culprit = positions // parts == culprit // parts
+    for comparison in comparisons:
+        comparison.wrong &= comparison.wrong[at_culprit].any()
     return diagnose(baseline, variable, comparisons, claims)
 
 
@@ -99,7 +110,9 @@ def _sample(claim: Tensor, culprit: int, is_complex: bool) -> list[int]:
     """The most telling first, since the calls may run out."""
     size = len(claim)
     last = int(claim.nonzero()[-1]) if claim.any() else 0  # trailing zeros begin after it
-    spread = range(0, size, -(-size // (32 if size < 100_000 else 6)))
+    count = 32 if size < 100_000 else 6
+    spread = range(0, size, math.ceil(size / count))
     chosen = [culprit, last, last + 1, culprit - 1, culprit + 1, size - 1, *spread[::2], *spread[1::2]]
-    parts = (part for at in chosen for part in (at, at ^ is_complex))
-    return [at for at in dict.fromkeys(parts) if 0 <= at < size and at != culprit]
+    if is_complex:  # each one comes with the other part of its element
+        chosen = [part for at in chosen for part in (at, at + 1 if at % 2 == 0 else at - 1)]
+    return [at for at in dict.fromkeys(chosen) if 0 <= at < size and at != culprit]

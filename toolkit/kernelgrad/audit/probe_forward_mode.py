@@ -1,5 +1,6 @@
 """Compares forward mode with the backward pass, which has been judged already: v . (J u) = (J^T v) . u."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -53,7 +54,10 @@ def _tangents(
 
 def forward_mode(subject: Subject, baseline: Baseline) -> Iterator[Finding | str]:
     variables, refusal = subject.variables, None
-    for moving in [[index] for index in variables] + [variables] * (len(variables) > 1):
+    choices = [[index] for index in variables]
+    if len(variables) > 1:
+        choices.append(variables)
+    for moving in choices:
         try:
             if finding := _judge(subject, baseline, moving):
                 yield finding
@@ -66,7 +70,8 @@ def forward_mode(subject: Subject, baseline: Baseline) -> Iterator[Finding | str
 
 
 def _judge(subject: Subject, baseline: Baseline, moving: list[int]) -> Finding | None:
-    run, eps = partial(_tangents, subject, moving), baseline.eps
+    run = partial(_tangents, subject, moving)
+    eps = baseline.eps
     along = random_upstreams([baseline.values[index] for index in moving], seed=2)
     tangents = run(baseline.values, along)
     slots = [len(tangents) + subject.variables.index(index) for index in moving]
@@ -94,7 +99,7 @@ def _judge(subject: Subject, baseline: Baseline, moving: list[int]) -> Finding |
     while len(positions) > 1:
         positions = max(positions.chunk(2), key=gap)
     output, span = next((k, span) for k, span in enumerate(spans(tangents)) if positions < span.stop)
-    spread = range(span.start, span.stop, -(-(span.stop - span.start) // 15))
+    spread = range(span.start, span.stop, math.ceil((span.stop - span.start) / 15))
     chosen = sorted(at for at in {int(positions), *spread} if upstream[at])
     sample = positions.new_tensor(chosen)
     rows = torch.stack([terms(torch.zeros_like(got).index_fill_(0, at, 1)) for at in sample])
@@ -109,10 +114,11 @@ def _judge(subject: Subject, baseline: Baseline, moving: list[int]) -> Finding |
     if got.any() and torch.equal(got, flat(*run(baseline.values, [-2 * tangent for tangent in along]))):
         pattern, sentence = "tangent-ignored", "The result is the same for another tangent."
     cause, repair = _PLAIN_ADVICE if subject.workings.is_plain else _ADVICE.get(pattern, _ADVICE["other"])
+    names = listed([subject.names[index] for index in moving])
+    example = comparison.example(f"{baseline.names[output]}.tangent", "but backward implies")
     return Finding(
         "wrong-tangent",
-        f"In forward mode, with a random tangent for {listed([subject.names[index] for index in moving])}, "
-        f"{comparison.example(f'{baseline.names[output]}.tangent', 'but backward implies')}. {sentence}".strip(),
+        f"In forward mode, with a random tangent for {names}, {example}. {sentence}".strip(),
         cause=cause,
         repair=repair,
         pattern=pattern,

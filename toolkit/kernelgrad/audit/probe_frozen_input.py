@@ -23,7 +23,8 @@ def frozen_input(subject: Subject, baseline: Baseline) -> Finding | None:
             seen, error = failure.clause, failure.error
         else:
             expected = dict(zip(variables, baseline.gradients, strict=True))
-            seen = baseline.difference([*call.outputs, *(expected | gradients).values()]) or ""
+            difference = baseline.difference([*call.outputs, *(expected | gradients).values()])
+            seen = str(difference) if difference else ""
         if seen:
             names = listed([subject.names[index] for index in frozen])
             return Finding(

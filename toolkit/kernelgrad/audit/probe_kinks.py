@@ -27,14 +27,17 @@ class _Surroundings:
 
     def at(self, offset: Tensor, upstream: Tensor) -> tuple[Tensor, Tensor]:
         """The flat outputs and gradients a little way off."""
-        baseline, count = self.baseline, len(self.baseline.outputs)
+        baseline = self.baseline
+        count = len(self.baseline.outputs)
         values = baseline.with_variables(parted(self.start + offset, baseline.variable_values))
         results = baseline.run(values, parted(upstream, baseline.outputs))
         return flat(*results[:count]), flat(*results[count:])
 
     def around(self, upstream: Tensor, pairs: int, reach: float = 1, towards: Tensor | float = 0) -> Tensor:
         """Gradients at random points on opposite sides. Where the output jumps there is no subgradient: NaN."""
-        gradients, used, random = [], upstream != 0, SeededRandom(8)
+        gradients = []
+        used = upstream != 0
+        random = SeededRandom(8)
         centre = flat(*self.baseline.outputs)[used]
         for _ in range(pairs):
             offset = reach * self.step * (random.uniform(len(self.start), -1, 1) + 6 * towards)
@@ -51,12 +54,11 @@ def wrong_subgradient(baseline: Baseline) -> Finding | None:
         near, tried = _Surroundings(baseline), set()
         for position in _suspects(near):
             upstream = _most_kinked_output(near, position)
-            claim, samples = near.at(0 * near.start, upstream)[1], near.around(upstream, 3)
+            claim = near.at(0 * near.start, upstream)[1]
+            samples = near.around(upstream, 3)
             for direction in _directions(near, position, claim, samples):
-                key = (
-                    int(upstream.argmax()),
-                    float(direction @ torch.arange(1, len(direction) + 1).to(direction)),
-                )
+                checksum = float(direction @ torch.arange(1, len(direction) + 1).to(direction))
+                key = int(upstream.argmax()), checksum
                 if key not in tried and (bounds := _violated(near, upstream, direction, claim, samples)):
                     return _finding(near, position, upstream, direction, float(claim @ direction), bounds)
                 tried.add(key)
@@ -66,7 +68,8 @@ def wrong_subgradient(baseline: Baseline) -> Finding | None:
 def _suspects(near: _Surroundings) -> list[int]:
     """Elements whose gradient is furthest from those around: alone, with their equals, and from any one."""
     baseline = near.baseline
-    upstream, claim = flat(*baseline.upstreams), flat(*baseline.gradients)
+    upstream = flat(*baseline.upstreams)
+    claim = flat(*baseline.gradients)
     slack = 0.01 * claim.abs() + torch.cat(
         [rounding_slack(flat(g), baseline.eps) for g in baseline.gradients]
     )
@@ -88,7 +91,8 @@ def _suspects(near: _Surroundings) -> list[int]:
 
 def _most_kinked_output(near: _Surroundings, position: int) -> Tensor:
     """An upstream gradient of a single 1. Kinks in different outputs are free to choose different sides."""
-    offset, centre = torch.zeros_like(near.start), flat(*near.baseline.outputs)
+    offset = torch.zeros_like(near.start)
+    centre = flat(*near.baseline.outputs)
     offset[position] = max(1e-3, 4 * near.baseline.eps) * near.sizes[position]
     usable = flat(*near.baseline.upstreams) != 0
     ahead, behind = (near.at(side, usable.double())[0] - centre for side in (offset, -offset))
@@ -143,16 +147,18 @@ def _finding(
     slope: float,
     bounds: tuple[float, float],
 ) -> Finding:
-    baseline, others = near.baseline, int(direction.count_nonzero()) - 1
+    baseline = near.baseline
+    others = int(direction.count_nonzero()) - 1
     moved = _named(baseline.variable_names, baseline.variable_values, position)
     how = "move away from zero" if (direction < 0).any() else "rise"
     move = f"{moved} and {others} more {how} together" if others else f"{moved} rises"
     low, high = (f"{round(bound, 4) + 0.0:.4g}" if abs(slope) > 0.1 else f"{bound:.4g}" for bound in bounds)
+    around = low if low == high else f"from {low} to {high}"
     return Finding(
         "wrong-subgradient",
         f"There is a kink or a tie at {moved} = {near.start[position]:.6g}. As {move}, backward gives "
         f"{_named(baseline.names, baseline.outputs, int(upstream.argmax()))} a slope of {slope + 0.0:.4g}, but "
-        f"at every point tried just around, it gives {low if low == high else f'from {low} to {high}'}.",
+        f"at every point tried just around, it gives {around}.",
         cause="at equality, several branches each pass on the whole gradient, or none does, as with a mask "
         "such as `x == x.max()`. Two operations with a kink at one point can add up in the same way.",
         repair="give the gradient to one of the tied branches, or divide it among them.",

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import takewhile
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,13 +16,21 @@ from .tensors import blank, is_continuous, reals, snapshot, with_margin
 # Each arrangement owns at least as much memory as a contiguous tensor, so that a kernel which ignores strides
 # reads wrong values instead of crashing.
 Arrange = Callable[[Tensor], Tensor]
-Trouble = tuple[str, Exception | None]
+
+
+class Trouble(NamedTuple):
+    seen: str
+    error: Exception | None
+
+    def when(self, condition: str) -> "Trouble":
+        return Trouble(f"When {condition}, {self.seen}.", self.error)
 
 
 def _stored_in(order: Sequence[int], value: Tensor) -> Tensor:
     if sorted(order) != list(range(value.dim())):  # too few axes
         return with_margin(value)
-    return with_margin(value.permute(*order)).permute([order.index(axis) for axis in sorted(order)]).detach()
+    inverse = [order.index(axis) for axis in sorted(order)]
+    return with_margin(value.permute(*order)).permute(inverse).detach()
 
 
 def _transposed(value: Tensor) -> Tensor:
@@ -58,7 +67,8 @@ def _expanded(value: Tensor) -> Tensor:
     if not is_continuous(value):
         return with_margin(value)  # repeated indices may not be valid ones
     row = value[:1]
-    return blank(value, value.numel())[: row.numel()].view(row.shape).copy_(row).expand(value.shape).detach()
+    stored_row = blank(value, value.numel())[: row.numel()].view(row.shape).copy_(row)
+    return stored_row.expand(value.shape).detach()
 
 
 def _constant(value: Tensor) -> Tensor:
@@ -96,7 +106,8 @@ _ARRANGEMENTS: dict[str, Arrange] = {
 
 class _Trials:
     def __init__(self, subject: Subject, baseline: Baseline) -> None:
-        self.subject, self.baseline = subject, baseline
+        self.subject = subject
+        self.baseline = baseline
         self._results: dict[object, Trouble | None] = {}
 
     def trouble(self, arrange: Arrange, inputs: Sequence[int], upstream: bool) -> Trouble | None:
@@ -129,16 +140,15 @@ class _Trials:
                 return None  # equal rows make a matrix singular
         try:
             call = subject.call(values, arranged)
-            random_by_layout = (
-                arranged and subject.state.drew_random_numbers()
-            )  # dropout draws in memory order
+            # Dropout draws its numbers in memory order.
+            random_by_layout = arranged and subject.state.drew_random_numbers()
             results = call.outputs + [snapshot(gradient) for gradient in call.live_gradients(upstreams)]
         except FunctionRaised as failure:
-            return failure.clause, failure.error
+            return Trouble(failure.clause, failure.error)
         if ties:  # they may be broken either way
             results = list(takewhile(is_continuous, call.outputs))
         difference = None if random_by_layout else baseline.difference(results)
-        return (difference, None) if difference else None
+        return Trouble(str(difference), None) if difference else None
 
 
 def _is_unusual(tensor: Tensor) -> bool:
@@ -149,11 +159,12 @@ def _input_troubles(trials: _Trials, inputs: list[int], ways: dict[str, Arrange]
     for how, arrange in ways.items():
         together = trials.trouble(arrange, inputs, upstream=False)
         # Code that takes one input's strides for another's is right while they agree.
-        for index in inputs[:8] if together or arrange in (_transposed, _narrowed) else ():
-            if trouble := trials.trouble(arrange, [index], upstream=False):
-                yield f"When `{trials.subject.names[index]}` is {how}, {trouble[0]}.", trouble[1]
+        if together or arrange in (_transposed, _narrowed):
+            for index in inputs[:8]:
+                if trouble := trials.trouble(arrange, [index], upstream=False):
+                    yield trouble.when(f"`{trials.subject.names[index]}` is {how}")
         if together:
-            yield f"When each input is {how}, {together[0]}.", together[1]
+            yield together.when(f"each input is {how}")
 
 
 def _upstream_troubles(trials: _Trials, ways: dict[str, Arrange], writes_upstream: bool) -> Iterator[Trouble]:
@@ -161,20 +172,21 @@ def _upstream_troubles(trials: _Trials, ways: dict[str, Arrange], writes_upstrea
         if writes_upstream and arrange in (_constant, _expanded) and not trials.trouble(_sliced, [], True):
             continue  # writing to an expanded tensor fails, and the write is reported already
         if trouble := trials.trouble(arrange, [], upstream=True):
-            yield f"When the upstream gradient is {how}, {trouble[0]}.", trouble[1]
+            yield trouble.when(f"the upstream gradient is {how}")
 
 
 def _joint_troubles(trials: _Trials, inputs: list[int], ways: dict[str, Arrange]) -> Iterator[Trouble]:
     """A fast path may be taken only when the layouts match."""
     for how, arrange in ways.items():
-        if arrange not in (_expanded, _sliced) and (
-            trouble := trials.trouble(arrange, inputs, upstream=True)
-        ):
-            yield f"When each input and the upstream gradient is {how}, {trouble[0]}.", trouble[1]
+        if arrange in (_expanded, _sliced):
+            continue
+        if trouble := trials.trouble(arrange, inputs, upstream=True):
+            yield trouble.when(f"each input and the upstream gradient is {how}")
 
 
 def layout(subject: Subject, baseline: Baseline, writes_upstream: bool) -> Finding | None:
-    trials, ways = _Trials(subject, baseline), dict(_ARRANGEMENTS)
+    trials = _Trials(subject, baseline)
+    ways = dict(_ARRANGEMENTS)
     inputs = [index for index in range(subject.argument_count) if subject.values[index].numel() > 1]
     if not all(subject.originals[index].is_contiguous() for index in inputs):
         ways = {"given the strides that you passed": partial(_as_passed, subject), **ways}
@@ -195,4 +207,4 @@ def layout(subject: Subject, baseline: Baseline, writes_upstream: bool) -> Findi
         )
     if any(tensor.is_complex() for tensor in baseline.results):
         repair += " A complex tensor needs `.resolve_conj()` too."
-    return Finding("layout", "\n".join(sentence for sentence, _ in seen), cause, repair, seen[0][1])
+    return Finding("layout", "\n".join(trouble.seen for trouble in seen), cause, repair, seen[0].error)

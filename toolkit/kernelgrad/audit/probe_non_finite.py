@@ -7,21 +7,29 @@ from .tensors import flat
 
 
 def non_finite(baseline: Baseline, variable: int) -> Finding | None:
-    name, value = baseline.variable_names[variable], baseline.variable_values[variable]
+    name = baseline.variable_names[variable]
+    value = baseline.variable_values[variable]
     gradient = flat(baseline.gradients[variable])
     spoiled = (~gradient.isfinite()).nonzero()[:, 0]
     if not len(spoiled):
         return None
-    at, plain = int(spoiled[0]), baseline.subject.workings.is_plain
-    forward_too = not all(output.isfinite().all() for output in baseline.outputs)
-    return Finding(
-        "non-finite",
+    at = int(spoiled[0])
+    seen = (
         f"{element(f'{name}.grad', value, at)} is {gradient[at]} at {element(name, value, at)} = "
         f"{flat(value)[at]:.6g}. It is NaN or infinite in {len(spoiled)} of {len(gradient)} elements."
-        f"{' The output is not finite either.' * forward_too}",
-        cause="`sqrt`, `log`, a norm or a division at zero, even on the unused side of `where`"
-        + ("." if plain else "; or a read past the end of a tensor, where the audit keeps NaN."),
-        repair=("mask the input" if plain else "branch with `if`")
-        + " before the unsafe operation, or use a form that is safe there, such as a squared norm or a "
-        "custom derivative.",
+    )
+    if not all(output.isfinite().all() for output in baseline.outputs):
+        seen += " The output is not finite either."
+    cause = "`sqrt`, `log`, a norm or a division at zero, even on the unused side of `where`"
+    if baseline.subject.workings.is_plain:
+        guard = "mask the input"
+    else:
+        guard = "branch with `if`"
+        cause += "; or a read past the end of a tensor, where the audit keeps NaN"
+    return Finding(
+        "non-finite",
+        seen,
+        cause=f"{cause}.",
+        repair=f"{guard} before the unsafe operation, or use a form that is safe there, such as a squared norm "
+        "or a custom derivative.",
     )

@@ -62,7 +62,8 @@ class Reference:
 
 def _matched_parameters(module: nn.Module, reference: nn.Module) -> list[str]:
     """The reference's name for each parameter of the audited module: by name, or else by order."""
-    ours, theirs = dict(module.named_parameters()), dict(reference.named_parameters())
+    ours = dict(module.named_parameters())
+    theirs = dict(reference.named_parameters())
     if not (ours and theirs):
         return []
     names = list(ours if ours.keys() == theirs.keys() else theirs)
@@ -76,7 +77,8 @@ class _Expected:
     """The reference's results where the baseline's were taken."""
 
     def __init__(self, baseline: Baseline, reference: Reference) -> None:
-        self.baseline, self._reference = baseline, reference
+        self.baseline = baseline
+        self._reference = reference
         self.results = reference.run(baseline.values, baseline.upstreams)
         self.was_excused = False
 
@@ -89,7 +91,9 @@ class _Expected:
 
     def compare(self, slot: int, got: Tensor | None = None) -> Comparison:
         """The baseline's result at `slot`, or `got` in its place, against the reference's."""
-        baseline, expected, floor = self.baseline, self.results[slot], 0.0
+        baseline = self.baseline
+        expected = self.results[slot]
+        floor = 0.0
         got = baseline.results[slot] if got is None else got
         if (variable := slot - len(baseline.outputs)) >= 0:
             expected = torch.where(expected.isfinite(), expected, got)  # the reference has no opinion there
@@ -102,7 +106,8 @@ class _Expected:
         comparison = Comparison.of(got, expected, floor, baseline.eps)
         if comparison:
             comparison = Comparison.of(got, expected, floor + 4 * self._noise[slot], baseline.eps)
-            self.was_excused |= not comparison
+            if not comparison:
+                self.was_excused = True
         return comparison
 
 
@@ -110,7 +115,8 @@ def by_reference(
     baseline: Baseline, reference: Reference, variables: Sequence[int], may_move: bool = True
 ) -> Iterator[tuple[int, Finding] | str]:
     """Yields a finding for each wrong variable, or a sentence for what is undecided."""
-    expected, first = _Expected(baseline, reference), len(baseline.outputs)
+    expected = _Expected(baseline, reference)
+    first = len(baseline.outputs)
     if wrong := [variable for variable in variables if expected.compare(first + variable)]:
         cases = [
             expected
@@ -122,12 +128,13 @@ def by_reference(
             comparisons = [case.compare(first + variable) for case in cases]
             yield variable, diagnose(baseline, variable, comparisons, [each.got for each in comparisons])
     elif baseline.is_half:
-        planted = {
-            slot: 1.02 * expected.results[slot] for slot in (first + variable for variable in variables)
-        }
-        if names := [
-            baseline.names[k] for k, got in planted.items() if got.any() and not expected.compare(k, got)
-        ]:
+        names = []
+        for variable in variables:
+            slot = first + variable
+            planted = 1.02 * expected.results[slot]
+            if planted.any() and not expected.compare(slot, planted):
+                names.append(baseline.names[slot])
+        if names:
             yield (
                 f"The function computes in half precision, where a 2% error in {listed(names)} could hide even "
                 "from a reference. Audit it in float32 too."

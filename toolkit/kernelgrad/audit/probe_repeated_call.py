@@ -1,18 +1,27 @@
 """Makes the same call again, to show state that outlives a call."""
 
+from enum import Enum, auto
 from itertools import pairwise
 
 import torch
 
-from .baseline import Baseline, sensitivity
+from .baseline import Baseline, Difference, sensitivity
 from .report import Finding
 from .tensors import flat
 
 _REPEATS = 9  # a random scalar rises or falls throughout once in 180,000 audits
 
 
-def unrepeatable(baseline: Baseline) -> tuple[str, str] | None:
-    """Where a second identical call differs, and whether the results "drift", "switch" or are "random"."""
+class Trend(Enum):
+    """How the results of identical calls go on changing."""
+
+    DRIFTS = auto()  # always in one direction
+    SWITCHES = auto()  # once, or back and forth between two values
+    RANDOM = auto()
+
+
+def unrepeatable(baseline: Baseline) -> tuple[Difference, Trend] | None:
+    """Where a second identical call differs, and what later calls do."""
     runs = [baseline.results, baseline.run(baseline.values, baseline.upstreams)]
     difference = baseline.difference(runs[1], allow_for_noise=False)
     if not difference:
@@ -22,7 +31,7 @@ def unrepeatable(baseline: Baseline) -> tuple[str, str] | None:
     at = (history[1] - history[0]).abs().argmax()
     steps = torch.stack([after[at] - before[at] for before, after in pairwise(history)])
     if (steps > 0).all() or (steps < 0).all():
-        return difference, "drift"
+        return difference, Trend.DRIFTS
     # Atomic sums vary in their last bits, which is a lot when they cancel, but far less than a real change.
     moves = sensitivity(baseline.run, baseline.values, baseline.upstreams, runs[-1], 1e-3)
     if ((history[1] - history[0]).abs() <= 0.05 * torch.cat(moves) + 1e-4 * history[0].abs()).all():
@@ -30,10 +39,10 @@ def unrepeatable(baseline: Baseline) -> tuple[str, str] | None:
     settles = all(
         torch.allclose(a, b, rtol=1e-4, atol=0) for a, b in zip(history[1:], history[3:], strict=False)
     )
-    return difference, "switch" if settles else "random"
+    return difference, Trend.SWITCHES if settles else Trend.RANDOM
 
 
-def stale(baseline: Baseline, occasion: str, difference: str) -> Finding:
+def stale(baseline: Baseline, occasion: str, difference: Difference) -> Finding:
     seen = f"{occasion} gives another result: {difference}."
     if baseline.subject.workings.is_plain:
         return Finding(
@@ -42,7 +51,7 @@ def stale(baseline: Baseline, occasion: str, difference: str) -> Finding:
             cause="a tensor or a counter is kept between calls and changed by them, or comes from `torch.empty`.",
             repair="start it afresh in each call, or make it a buffer of the audited module, which is restored.",
         )
-    buffer = "a gradient buffer" if ".grad" in difference else "an output or a scratch buffer"
+    buffer = "a gradient buffer" if difference.is_in_gradient else "an output or a scratch buffer"
     return Finding(
         "stale-state",
         seen,

@@ -38,7 +38,8 @@ _OTHERWISE = (
 
 def _backward(forward: Callable[[Sequence[Tensor]], Call], count: int, values: Sequence[Tensor]) -> Call:
     """`values` are the `count` inputs of `forward`, and then its upstream gradients."""
-    first, upstreams = forward(values[:count]), values[count:]
+    first = forward(values[:count])
+    upstreams = values[count:]
     if [y.shape for y in first.outputs] != [u.shape for u in upstreams]:
         raise FunctionRaised("forward", ValueError("The shape of the output changed between calls."))
     seeds = [
@@ -54,11 +55,14 @@ def _backward(forward: Callable[[Sequence[Tensor]], Call], count: int, values: S
 
 class _BackwardPass:
     def __init__(self, subject: Subject, first: Baseline) -> None:
-        self._subject, self.meter, self.workings = subject, subject.meter, subject.workings
+        self._subject = subject
+        self.meter = subject.meter
+        self.workings = subject.workings
         self.names = subject.names + [f"grad_{name}" for name in first.names[: len(first.outputs)]]
         self.values = first.values + first.upstreams
         call = self.call(self.values)
-        self.variables, self.upstreams = call.variables, random_upstreams(call.outputs, seed=1)
+        self.variables = call.variables
+        self.upstreams = random_upstreams(call.outputs, seed=1)
         # `once_differentiable` hangs its refusal on leaves of its own, so every leaf is asked for.
         leaves = [node.variable for node in graph_nodes(call.live_outputs) if hasattr(node, "variable")]
         if leaves:
@@ -89,7 +93,8 @@ def second_order(subject: Subject, first: Baseline, reference: Reference | None)
         if isinstance(outcome, str):
             yield f"{lead} {outcome}"
         elif not found:
-            found, pattern = True, outcome.pattern or outcome.kind
+            found = True
+            pattern = outcome.pattern or outcome.kind
             cause, repair = _ADVICE.get(pattern, _OTHERWISE)
             if subject.workings.is_plain:
                 cause, repair = outcome.cause, outcome.repair

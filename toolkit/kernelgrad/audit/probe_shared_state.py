@@ -30,17 +30,22 @@ def shared_state(subject: Subject, baseline: Baseline) -> Finding | None:
                 second.gradients([torch.ones_like(output) for output in second.outputs])
             if all(first.inputs[index].grad is None for index in first.variables):
                 kept = [snapshot(gradient) for gradient in gradients]  # the second backward may reuse them
-            seen = baseline.difference(outputs + kept) or ""
+            difference = baseline.difference(outputs + kept)
+            seen = str(difference) if difference else ""
         if not seen:
             return None
+        if subject.workings.has_own_backward:
+            repair = (
+                "keep each call's values on `ctx`, load them back before the backward kernel, and "
+                "return copies of any buffer that is used again."
+            )
+        else:
+            repair = "work on a `.clone()` of whatever is changed in place between calls."
         return Finding(
             "shared-state",
             f"A second call, on other values, disturbs the first, as it would in `f(x) + f(u)`: {seen}.",
             cause="both calls use the same fields, buffers or attributes, and the later call "
             "overwrites what the earlier one still needs.",
-            repair="keep each call's values on `ctx`, load them back before the backward kernel, and "
-            "return copies of any buffer that is used again."
-            if subject.workings.has_own_backward
-            else "work on a `.clone()` of whatever is changed in place between calls.",
+            repair=repair,
         )
     return None

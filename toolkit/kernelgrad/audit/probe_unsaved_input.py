@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import torch
 
-from .baseline import Baseline
+from .baseline import Baseline, Difference
 from .report import Finding
 from .subject import FunctionRaised, Subject
 from .tensors import SeededRandom, is_continuous
@@ -20,16 +20,21 @@ def unsaved_input(subject: Subject, baseline: Baseline) -> Finding | None:
             call.inputs[index].copy_(SeededRandom(5).shaken(value, 0.2))
         with suppress(FunctionRaised):  # raising is what torch's own operations do
             if difference := baseline.difference(call.outputs + call.gradients(baseline.upstreams)):
-                own = subject.workings.has_own_backward
-                return Finding(
-                    "unsaved-input",
-                    f"When `{name}` is changed in place between forward and backward, {difference}, and "
-                    "nothing is raised.",
-                    cause=f"`{name}`, or an array that shares its memory, is kept "
-                    f"{'as an attribute of `ctx`' if own else 'for backward through `.data` or a hook'}, "
-                    "where autograd cannot see that it changed.",
-                    repair=f"`ctx.save_for_backward({name})`, and read it from `ctx.saved_tensors`."
-                    if own
-                    else f"work on `{name}.clone()`.",
-                )
+                return _finding(name, difference, subject.workings.has_own_backward)
     return None
+
+
+def _finding(name: str, difference: Difference, has_own_backward: bool) -> Finding:
+    if has_own_backward:
+        how = "as an attribute of `ctx`"
+        repair = f"`ctx.save_for_backward({name})`, and read it from `ctx.saved_tensors`."
+    else:
+        how = "for backward through `.data` or a hook"
+        repair = f"work on `{name}.clone()`."
+    return Finding(
+        "unsaved-input",
+        f"When `{name}` is changed in place between forward and backward, {difference}, and nothing is raised.",
+        cause=f"`{name}`, or an array that shares its memory, is kept {how}, "
+        "where autograd cannot see that it changed.",
+        repair=repair,
+    )

@@ -9,16 +9,20 @@ from .subject import FunctionRaised, Subject
 
 def unused_output(subject: Subject, baseline: Baseline) -> Finding | None:
     used = [k for k, upstream in enumerate(baseline.upstreams) if upstream.any()]
-    for kept in used[:8] if len(used) > 1 and subject.workings.has_own_backward else ():
+    if len(used) < 2 or not subject.workings.has_own_backward:
+        return None
+    for kept in used[:8]:
         alone = [upstream if k == kept else None for k, upstream in enumerate(baseline.upstreams)]
         zeros = [u if k == kept else torch.zeros_like(u) for k, u in enumerate(baseline.upstreams)]
-        expected, call = Baseline(subject, baseline.values, zeros), subject.call()
+        expected = Baseline(subject, baseline.values, zeros)
+        call = subject.call()
+        seen, error = "", None
         try:
-            results, error = call.outputs + call.gradients(alone), None
+            results = call.outputs + call.gradients(alone)
             # Zero times an infinite slope is NaN, which leaving the output out avoids.
-            seen = (
-                expected.difference(results) if all(g.isfinite().all() for g in expected.gradients) else None
-            )
+            is_comparable = all(gradient.isfinite().all() for gradient in expected.gradients)
+            if is_comparable and (difference := expected.difference(results)):
+                seen = str(difference)
         except FunctionRaised as failure:
             seen, error = failure.clause, failure.error
         if seen:

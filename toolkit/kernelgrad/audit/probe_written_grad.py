@@ -23,7 +23,8 @@ def written_grad(subject: Subject, baseline: Baseline, first: Call) -> Finding |
             i: with_margin(subject.values[i]) for i in subject.variables if i < subject.argument_count
         }
         for copy in arranged.values():
-            copy.requires_grad_().grad = torch.ones_like(copy)
+            copy.requires_grad_()
+            copy.grad = torch.ones_like(copy)
         subject.call(arranged=arranged).gradients(baseline.upstreams)
         changes = [
             describe_change(

@@ -13,9 +13,22 @@ KINDS = (
 
 @dataclass(frozen=True)
 class Finding:
-    """One mistake: its `kind`, what was `seen`, the likely `cause` and the `repair`.
+    """One mistake that an audit found.
 
-    `exception` is what the function raised, where it did.
+    Attributes:
+        kind: A short name for the mistake, such as `"wrong-gradient"` or `"layout"`.
+        seen: What the audit observed.
+        cause: The likely cause, or an empty string.
+        repair: What to do about it, or an empty string.
+        exception: What the audited function raised, or None.
+
+    Example:
+        >>> import torch
+        >>> from kernelgrad import audit
+        >>> x = torch.linspace(1, 2, 100, requires_grad=True)
+        >>> (finding,) = audit(lambda x: x.detach().sin(), x).findings
+        >>> finding.kind
+        'zero-gradient'
     """
 
     kind: str
@@ -35,11 +48,13 @@ class Finding:
 
     @property
     def paragraphs(self) -> list[str]:
+        """What was seen, and then the cause and the repair with their labels."""
         advice = {"Likely cause": self.cause, "Repair": self.repair}
         return [self.seen, *(f"{label}: {text}" for label, text in advice.items() if text)]
 
     @property
     def message(self) -> str:
+        """The `paragraphs` as one text."""
         return "\n".join(self.paragraphs)
 
     def __str__(self) -> str:
@@ -48,7 +63,21 @@ class Finding:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """The `findings` of an audit, and a sentence in `undecided` for each question that it left open."""
+    """What an audit returns. It is true when it is `ok`, and prints as text that explains each finding.
+
+    Attributes:
+        findings: A list with a `Finding` for each mistake.
+        undecided: A list with a sentence for each question that the audit left open.
+        strict: Whether anything undecided makes the report not `ok`.
+
+    Example:
+        >>> import torch
+        >>> from kernelgrad import audit
+        >>> report = audit(torch.sin, torch.linspace(1, 2, 100, requires_grad=True))
+        >>> report.ok, report.findings, report.undecided
+        (True, [], [])
+        >>> report.raise_if_failed()
+    """
 
     findings: list[Finding]
     undecided: list[str]
@@ -66,14 +95,16 @@ class Report:
         """Raise an AssertionError that holds this report, unless it is `ok`."""
         __tracebackhide__ = True  # pytest then points at the caller's line
         if not self.ok:
-            raise AssertionError(str(self)) from next(
-                (finding.exception for finding in self.findings if finding.exception), None
-            )
+            exceptions = (finding.exception for finding in self.findings if finding.exception)
+            raise AssertionError(str(self)) from next(exceptions, None)
 
     def headline(self) -> str:
+        """The report's first line, such as "Audit: 2 findings, 1 undecided"."""
         count = len(self.findings)
-        found = f"{count or 'no'} finding{'' if count == 1 else 's'}"
-        return f"Audit: {found}" + (f", {len(self.undecided)} undecided" if self.undecided else "")
+        found = "1 finding" if count == 1 else f"{count or 'no'} findings"
+        if self.undecided:
+            return f"Audit: {found}, {len(self.undecided)} undecided"
+        return f"Audit: {found}"
 
     def __repr__(self) -> str:
         entries = [*map(str, self.findings), *(f"undecided: {note}" for note in self.undecided)]

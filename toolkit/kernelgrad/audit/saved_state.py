@@ -51,7 +51,8 @@ class SavedState:
         self.rewind()
         for parameter, value, requires_grad, grad, saved_grad in self._parameters:
             parameter.data.copy_(value)
-            parameter.requires_grad_(requires_grad).grad = grad
+            parameter.requires_grad_(requires_grad)
+            parameter.grad = grad
             if grad is not None and saved_grad is not None:
                 grad.detach().copy_(saved_grad)
         self._load(self._state_dicts)  # a module may mirror its tensors elsewhere, as Tin does in its fields

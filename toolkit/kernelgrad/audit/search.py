@@ -9,6 +9,7 @@ while that makes the test sharper.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import torch
 from torch import Tensor
@@ -21,6 +22,14 @@ from .tensors import SeededRandom, flat, magnitudes, parted, typical
 _SUSPICIOUS, _CERTAIN = 1.5, 4.0  # in units of the estimated error, which errs on the large side
 _SHORTCUTS = 3
 _BUNDLES = 4  # outputs get an upstream gradient each, or share this many
+
+
+class _Task(Enum):
+    """Why a group is split further."""
+
+    FOLLOW = auto()  # it is suspicious
+    REGROUP = auto()  # it mixes variables, and some of them are undecided
+    SHARPEN = auto()  # smaller groups would show smaller errors
 
 
 @dataclass
@@ -60,11 +69,16 @@ class Column:
 
 class Search:
     def __init__(self, baseline: Baseline) -> None:
-        self.baseline, self.ladder, self.meter = baseline, Ladder(baseline), baseline.subject.meter
-        self.start, self.spans, self.random = self.ladder.start, self.ladder.spans, SeededRandom(6)
+        self.baseline = baseline
+        self.ladder = Ladder(baseline)
+        self.meter = baseline.subject.meter
+        self.start = self.ladder.start
+        self.spans = self.ladder.spans
+        self.random = SeededRandom(6)
         lengths = torch.tensor([span.stop - span.start for span in self.spans], device="cpu")
         self.owner = torch.repeat_interleave(lengths)  # the variable of each position
-        sizes, own = self.start.abs(), torch.cat([magnitudes(x) for x in baseline.variable_values])
+        sizes = self.start.abs()
+        own = torch.cat([magnitudes(x) for x in baseline.variable_values])
         usual = sizes.new_tensor([typical(sizes[span]) or 1.0 for span in self.spans])[self.owner]
         # Steps are sized to the whole tensor, or failing that to each element, or for tiny inputs to 1.
         self._scales = [sizes.max(usual), own, torch.where(usual < 0.1, sizes.clamp(min=1.0), own)]
@@ -85,8 +99,13 @@ class Search:
         if not (len(everything) and self._bundles):
             return None
         size = max(len(everything), len(self._noise))
-        spare = {"sharpen": min(24, 50_000 // size), "regroup": 16, "follow": 24 + 2 * size.bit_length()}
-        queue, shortcuts = [self._examine(everything)], _SHORTCUTS
+        splits_left = {
+            _Task.SHARPEN: min(24, 50_000 // size),
+            _Task.REGROUP: 16,
+            _Task.FOLLOW: 24 + 2 * size.bit_length(),
+        }
+        queue = [self._examine(everything)]
+        shortcuts = _SHORTCUTS
         while queue:
             trial = queue.pop(min(range(len(queue)), key=lambda k: self._priority(queue[k])))
             affordable = self.meter.calls < (stop_at if trial.suspicious else explore_until)
@@ -99,9 +118,9 @@ class Search:
                         return suspect, column
                     affordable = False  # the rest of this group is better judged beside the kink
             task = self._task(trial)
-            if task and affordable and spare[task] > 0:
-                spare[task] -= 1
-                queue += self._regrouped(trial) if task == "regroup" else self._halves(trial)
+            if task and affordable and splits_left[task] > 0:
+                splits_left[task] -= 1
+                queue += self._regrouped(trial) if task is _Task.REGROUP else self._halves(trial)
             elif trial.suspicious:
                 self._decided[:, trial.positions] = False
         return None
@@ -116,27 +135,30 @@ class Search:
         """Lowest first: one suspicion to its end, then what is undecided, then what is most blurred."""
         if trial.suspicious:
             return 0, len(trial.positions).bit_length() + 1 / trial.score
-        return 1 + self._is_decided(trial), -trial.blur * len(trial.positions)
+        rank = 2 if self._is_decided(trial) else 1
+        return rank, -trial.blur * len(trial.positions)
 
-    def _task(self, trial: Trial) -> str | None:
+    def _task(self, trial: Trial) -> _Task | None:
         if len(trial.positions) == 1:
             return None
         if trial.suspicious:
-            return "follow"
+            return _Task.FOLLOW
         if self._is_mixed(trial.positions) and not self._is_decided(trial):
-            return "regroup"
-        return "sharpen" if trial.improvable else None
+            return _Task.REGROUP
+        return _Task.SHARPEN if trial.improvable else None
 
     def _examine(self, positions: Tensor) -> Trial:
         """The first look at some whole variables."""
-        trials, tried = [], list[Tensor]()
-        for scale in self._scales[: 1 if self._is_mixed(positions) else None]:
+        trials = []
+        tried: list[Tensor] = []
+        scales = self._scales[:1] if self._is_mixed(positions) else self._scales
+        for scale in scales:
             if not any(torch.equal(scale[positions], other[positions]) for other in tried):
                 tried.append(scale)
-                trials.append(self._test(positions, scale))
-                if not trials[-1].suspicious and self._is_decided(trials[-1]) and trials[-1].blur < 3:
-                    break
-                if trials[-1].score > 10 * _CERTAIN:
+                trial = self._test(positions, scale)
+                trials.append(trial)
+                is_clear_pass = not trial.suspicious and self._is_decided(trial) and trial.blur < 3
+                if is_clear_pass or trial.score > 10 * _CERTAIN:
                     break
         best = min(trials, key=lambda trial: (not trial.suspicious, trial.blur))
         if best.suspicious:
@@ -170,9 +192,8 @@ class Search:
         if trial.score > _CERTAIN and not any(half.suspicious for half in halves):
             # The wrong element's gradient may happen to be near zero under that upstream gradient.
             halves = [self._test(part, trial.scale) for part in parts]
-            if not any(
-                half.suspicious for half in halves
-            ):  # a clear failure that stays unexplained is no pass
+            if not any(half.suspicious for half in halves):
+                # A clear failure that stays unexplained is no pass.
                 self._decided[:, trial.positions] = False
                 return []
         return halves
@@ -182,7 +203,8 @@ class Search:
         positions, score = trial.positions, trial.score
         if len(positions) == 1:
             return trial
-        terms, self._noise = self.claim(trial.upstream) * trial.direction, trial.noise.clone()
+        terms = self.claim(trial.upstream) * trial.direction
+        self._noise = trial.noise.clone()
 
         def worse_half(rung: int | None) -> tuple[float, Tensor]:
             scored = []
@@ -198,11 +220,14 @@ class Search:
         # Long steps may cross a kink. Shorter ones are tried next, and then the whole ladder.
         rungs = [trial.rung, max(0, trial.rung - 3), None]
         while len(positions) > 1:
-            best = worse_half(rungs[0])
-            if best[0] > (1 if rungs[0] is None else min(_CERTAIN, score / 3)):
-                score, positions = best
-            elif rungs.pop(0) is None:
+            half_score, half = worse_half(rungs[0])
+            needed = 1 if rungs[0] is None else min(_CERTAIN, score / 3)
+            if half_score > needed:
+                score, positions = half_score, half
+            elif rungs[0] is None:
                 return None
+            else:
+                del rungs[0]
         suspect = self._test(positions, trial.scale, upstreams=[trial.upstream])
         return suspect if suspect.suspicious else None
 
@@ -230,11 +255,8 @@ class Search:
     def claim(self, upstream: Tensor, values: Sequence[Tensor] = ()) -> Tensor:
         """What backward gives for a flat upstream gradient."""
         baseline = self.baseline
-        return flat(
-            *baseline.run(values or baseline.values, parted(upstream, baseline.outputs))[
-                len(baseline.outputs) :
-            ]
-        )
+        results = baseline.run(values or baseline.values, parted(upstream, baseline.outputs))
+        return flat(*results[len(baseline.outputs) :])
 
     def _test(
         self,
@@ -245,29 +267,28 @@ class Search:
     ) -> Trial:
         """One measurement, judged through each bundle. Gives the most pressing result."""
         drawn = upstreams or [bundle * self.random.signed(len(bundle)) for bundle in self._bundles]
-        signs = (
-            self.claim(torch.stack(list(drawn)).sum(0))[positions]
-            if aligned
-            else self.random.signed(len(positions))
-        )
+        if aligned:
+            signs = self.claim(torch.stack(list(drawn)).sum(0))[positions]
+        else:
+            signs = self.random.signed(len(positions))
         signs = torch.where(signs < 0, -1.0, 1.0)
         direction = self._direction(positions, scale, signs)
-        slopes, trials = self._measure(direction, positions), []
+        slopes = self._measure(direction, positions)
+        trials = []
         for bundle, upstream in enumerate(drawn):
             upstream = self._rounded(upstream * _weights(slopes, upstream != 0))
-            trials.append(
-                Trial(positions, scale, direction, upstream, slopes.usual_rung(upstream), slopes.noise)
-            )
-            decided = self._judge(trials[-1], slopes, drawn[bundle] != 0)
-            if not (upstreams or trials[-1].suspicious):
+            trial = Trial(positions, scale, direction, upstream, slopes.usual_rung(upstream), slopes.noise)
+            trials.append(trial)
+            decided = self._judge(trial, slopes, drawn[bundle] != 0)
+            if not (upstreams or trial.suspicious):
                 self._decided[bundle, positions] |= decided
-        return min(
-            trials, key=lambda t: (not t.suspicious, -t.score * t.suspicious, not t.improvable, -t.blur)
-        )
+        return min(trials, key=_urgency)
 
     def _judge(self, trial: Trial, slopes: Slopes, watched: Tensor) -> Tensor | bool:
         """Fills in the trial. Returns, for each element, whether 2% off throughout its variable would show."""
-        upstream, owners, eps = trial.upstream, self.owner[trial.positions], self.baseline.eps
+        upstream = trial.upstream
+        owners = self.owner[trial.positions]
+        eps = self.baseline.eps
         direction = trial.direction[trial.positions]
         terms = self.claim(upstream)[trial.positions] * direction
         measured, noise = slopes.project(upstream)
@@ -302,8 +323,11 @@ class Search:
 
     def _conviction(self, trial: Trial) -> Column | None:
         """A second measurement of one element, if that shows it wrong too."""
-        position, upstream, rungs = int(trial.positions), trial.upstream, self.ladder.rungs
-        claims, span = self.claim(upstream), self.spans[int(self.owner[position])]
+        position = int(trial.positions)
+        upstream = trial.upstream
+        rungs = self.ladder.rungs
+        claims = self.claim(upstream)
+        span = self.spans[int(self.owner[position])]
         column = self.column(position, trial.scale)
         right, slack = column.derivative(upstream, self.baseline.eps)
         gap = abs(float(claims[position]) - right)
@@ -321,16 +345,22 @@ class Search:
 
     def _is_excused(self, trial: Trial, column: Column) -> bool:
         """Whether one element's own slope is no fair test of its gradient, as on a kink."""
-        baseline, position, upstream = self.baseline, int(trial.positions), trial.upstream
+        baseline = self.baseline
+        position = int(trial.positions)
+        upstream = trial.upstream
         variable = int(self.owner[position])
-        claims, span = self.claim(upstream), self.spans[variable]
-        claim, right = float(claims[position]), column.derivative(upstream, baseline.eps)[0]
-        gap, size = abs(claim - right), max(abs(claim), abs(right))
+        claims = self.claim(upstream)
+        span = self.spans[variable]
+        claim = float(claims[position])
+        right = column.derivative(upstream, baseline.eps)[0]
+        gap = abs(claim - right)
+        size = max(abs(claim), abs(right))
         # `normalize` at zero is steeper than the finest rung can follow, and so looks like a step.
         heights = column.by_rung(upstream)[:3] * claims.new_tensor(self.ladder.rungs[:3])
         if ((heights / heights[0] - 1).abs() < 0.1).all() and claim / heights[0] > 1:
             return True
-        largest, usual = float(claims.nan_to_num(0, 0, 0).abs().max()), typical(claims[span])
+        largest = float(claims.nan_to_num(0, 0, 0).abs().max())
+        usual = typical(claims[span])
         if gap < 1e-12 * float(flat(*baseline.gradients).nan_to_num(0, 0, 0).abs().max()):
             return True  # what is left of a saturated `softmax`, which no output can show
         is_slight = gap < max(0.01 * max(size, usual), 1e-4 * largest)
@@ -350,9 +380,14 @@ class Search:
         direction = torch.zeros_like(self.start)
         direction[tied] = column.step * torch.where(self.start[tied] < 0, -1.0, 1.0).double()
         together, noise = self._measure(direction, tied).project(upstream)
-        return abs(float(claims[tied] @ direction[tied]) - together) <= max(
-            gap * column.step / 2, _CERTAIN * noise
-        )
+        claimed_together = float(claims[tied] @ direction[tied])
+        return abs(claimed_together - together) <= max(gap * column.step / 2, _CERTAIN * noise)
+
+
+def _urgency(trial: Trial) -> tuple[bool, float, bool, float]:
+    """Lowest first: the most suspicious, then one that can be improved, then the most blurred."""
+    suspicion = trial.score if trial.suspicious else 0.0
+    return not trial.suspicious, -suspicion, not trial.improvable, -trial.blur
 
 
 def _bundles(baseline: Baseline) -> list[Tensor]:
@@ -362,9 +397,9 @@ def _bundles(baseline: Baseline) -> list[Tensor]:
         (at, y) for at, y in zip(spans(baseline.outputs), baseline.outputs, strict=True) if usable[at].any()
     ]
     bundles = []
-    for members in (live[first::_BUNDLES] for first in range(min(_BUNDLES, len(live)))):
+    for first in range(min(_BUNDLES, len(live))):
         weights = torch.zeros_like(usable, dtype=torch.float64)
-        for at, output in members:
+        for at, output in live[first::_BUNDLES]:
             weights[at] = 1 / (typical(flat(output)) or 1.0)
         bundles.append(usable * weights / weights.max())
     return bundles

@@ -20,9 +20,10 @@ class FunctionRaised(Exception):
     """The audited function raised, as opposed to the audit or the reference."""
 
     def __init__(self, stage: str, error: Exception) -> None:
-        super().__init__(f"The {stage} pass raised `{type(error).__name__}`: {str(error).strip()}")
+        event = f"{stage} pass raised `{type(error).__name__}`: {str(error).strip()}"
+        super().__init__(f"The {event}")
         self.error = error
-        self.clause = "t" + str(self)[1:].rstrip(".")
+        self.clause = f"the {event}".rstrip(".")
         self.summary = self.clause.splitlines()[0].rstrip(".")
 
 
@@ -105,9 +106,12 @@ class Subject:
                 f"audit needs the function itself, as in `audit(f, x)`, not a {type(fn).__name__}."
             )
         owner = getattr(fn, "__self__", fn)
-        self.fn, self.meter, self.workings = fn, meter, Workings(self.call)
+        self.fn = fn
+        self.meter = meter
+        self.workings = Workings(self.call)
         self.module = owner if isinstance(owner, nn.Module) else nn.Module()
-        self._args, self._kwargs = args, kwargs
+        self._args = args
+        self._kwargs = kwargs
         modules, tensors = self._gather()
         self._modules = _Caller(modules.values())
         parameters: dict[int, tuple[str, Tensor]] = {}
@@ -117,7 +121,8 @@ class Subject:
         named = [entry for identity, entry in tensors.items() if identity not in parameters]
         self.argument_count = len(named)
         named += parameters.values()
-        self.names, self.originals = [name for name, _ in named], [tensor for _, tensor in named]
+        self.names = [name for name, _ in named]
+        self.originals = [tensor for _, tensor in named]
         self.variables = [index for index, tensor in enumerate(self.originals) if tensor.requires_grad]
         self._refuse_bad_inputs()
         self.values = [snapshot(tensor) for tensor in self.originals]
@@ -125,7 +130,8 @@ class Subject:
 
     def _gather(self) -> tuple[dict[str, nn.Module], dict[int, tuple[str, Tensor]]]:
         labels = _argument_names(self.fn, len(self._args))
-        modules, tensors = {"": self.module}, dict[int, tuple[str, Tensor]]()
+        modules = {"": self.module}
+        tensors: dict[int, tuple[str, Tensor]] = {}
         self._holders: set[int] = set()
         for label, argument in [*zip(labels, self._args, strict=True), *self._kwargs.items()]:
             found = list(contents(argument, label))
@@ -183,12 +189,14 @@ class Subject:
         self.meter.count_call()
         if rewind:
             self.state.rewind()
-        values, inputs = values or self.values, list(self.originals)
+        values = values or self.values
+        inputs = list(self.originals)
         variables = [index for index in self.variables if index not in frozen]
         self.set_parameters(values, frozen)
         for index, original in enumerate(self.originals[: self.argument_count]):
             copy = (arranged or {}).get(index)
-            copy = with_margin(values[index], bool(original.storage_offset())) if copy is None else copy
+            if copy is None:
+                copy = with_margin(values[index], in_front=original.storage_offset() > 0)
             inputs[index] = copy.requires_grad_(index in variables)
         args, kwargs = self.arguments(inputs)
         with blaming("forward"):
@@ -220,4 +228,5 @@ def _argument_names(fn: Callable[..., Any], count: int) -> list[str]:
         names = [p.name for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         if is_function and owner.setup_context is torch.autograd.Function.setup_context:
             names = names[1:]  # ctx
-    return [*names, *(f"input{index}" for index in range(len(names), count))][:count]
+    names += [f"input{index}" for index in range(len(names), count)]
+    return names[:count]

@@ -14,8 +14,12 @@ def is_continuous(tensor: Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
 
 
+def parts_per_element(tensor: Tensor) -> int:
+    return 2 if tensor.is_complex() else 1
+
+
 def real_count(tensor: Tensor) -> int:
-    return tensor.numel() * (1 + tensor.is_complex())
+    return tensor.numel() * parts_per_element(tensor)
 
 
 def reals(tensor: Tensor) -> Tensor:
@@ -39,7 +43,8 @@ def shaped(values: Tensor, like: Tensor) -> Tensor:
 
 def parted(values: Tensor, likes: Sequence[Tensor]) -> list[Tensor]:
     """The inverse of `flat`, for several."""
-    return list(map(shaped, values.split([real_count(like) for like in likes]), likes))
+    parts = values.split([real_count(like) for like in likes])
+    return [shaped(part, like) for part, like in zip(parts, likes, strict=False)]
 
 
 def snapshot(tensor: Tensor) -> Tensor:
@@ -55,7 +60,10 @@ def typical(values: Tensor) -> float:
     """The median magnitude of the values that are finite and not zero, or 0 if there are none."""
     sizes = values.abs()
     sizes = sizes[(sizes > 0) & (sizes < torch.inf)]
-    return float(sizes[:: len(sizes) // 20_000 * 2 + 1].median()) if len(sizes) else 0.0
+    if not len(sizes):
+        return 0.0
+    step = len(sizes) // 20_000 * 2 + 1  # odd, so that a sample has both real and imaginary parts
+    return float(sizes[::step].median())
 
 
 def magnitudes(value: Tensor) -> Tensor:

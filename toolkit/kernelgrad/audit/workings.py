@@ -17,7 +17,8 @@ _FRAMEWORKS = {"warp": "warp", "taichi": "taichi", "slang": "slang", "slangtorch
 
 
 def graph_nodes(outputs: Sequence[Tensor]) -> list[Any]:
-    found, pending = dict[Any, None](), [output.grad_fn for output in outputs]
+    found: dict[Any, None] = {}  # a set that keeps its order
+    pending = [output.grad_fn for output in outputs]
     while pending:
         if (node := pending.pop()) is not None and node not in found:
             found[node] = None
@@ -50,8 +51,10 @@ class Workings:
 
     def note_digits(self, gradients: Sequence[Tensor]) -> None:
         """A kernel's half precision is not in the graph, but leaves a random gradient with few digits."""
-        for values in map(reals, gradients if self.has_own_backward else ()):
-            values = values[:4096]
+        if not self.has_own_backward:
+            return
+        for gradient in gradients:
+            values = reals(gradient)[:4096]
             if len(values[values.isfinite() & (values * 8 % 1 != 0)].unique()) > 2:
                 halves = [
                     half for half in (torch.bfloat16, torch.float16) if (values.to(half) == values).all()

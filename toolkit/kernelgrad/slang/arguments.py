@@ -59,7 +59,8 @@ class Arguments:
             wanted = "True or False" if parameter.type == "bool" else "an integer"
             raise TypeError(f"{parameter.label} must be {wanted}, not {_show(value)}.")
         span = 2 if parameter.type == "bool" else 256 ** SCALAR_BYTES[parameter.type]
-        low = 0 if parameter.type[0] in "ub" else -span // 2
+        is_unsigned = parameter.type == "bool" or parameter.type.startswith("u")
+        low = 0 if is_unsigned else -span // 2
         if not low <= value < low + span:
             raise ValueError(f"{parameter.label} is {value}, but its type holds {low} to {low + span - 1}.")
         self.scalars.append(bool(value) if parameter.type == "bool" else value)
@@ -102,6 +103,6 @@ def _show(value: object) -> str:
         return f"a dict of {', '.join(map(str, value))}"
     if isinstance(value, (tuple, list)):
         return f"a {type(value).__name__} of {len(value)}"
-    return (
-        repr(value) if isinstance(value, (numbers.Number, str, type(None))) else f"a {type(value).__name__}"
-    )
+    if value is None or isinstance(value, (numbers.Number, str)):
+        return repr(value)
+    return f"a {type(value).__name__}"

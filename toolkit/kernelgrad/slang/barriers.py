@@ -22,7 +22,10 @@ def resumable(code: Code, name: str, text: str, pausing: set[str]) -> str:
     """`Frame_NAME`, and `resume_NAME`, which returns whether it has paused. `text` has slangc's lines."""
     function = code.functions[name]
     head, opening, *rest = text.rstrip().split("\n")
-    marks, indents, lines = map(list, zip(*(_LINE.findall(line)[0] for line in rest[:-1]), strict=True))
+    parts = [_LINE.findall(line)[0] for line in rest[:-1]]
+    marks = [mark for mark, _, _ in parts]
+    indents = [indent for _, indent, _ in parts]
+    lines = [line for _, _, line in parts]
     call = re.compile(rf"\b({'|'.join([BARRIER, *sorted(pausing)])})\(")
     pauses = {row: found for row, line in enumerate(lines) if (found := call.search(line))}
     kept, passing = _move_locals(code, indents, lines, list(pauses))
@@ -34,7 +37,8 @@ def resumable(code: Code, name: str, text: str, pausing: set[str]) -> str:
     )
     sites = {row: function.first_line + 3 + row for row in pauses}
     for row, line in enumerate(lines):
-        line = _pause(line, found, sites[row]) if row in pauses and (found := call.search(line)) else line
+        if row in pauses and (found := call.search(line)):
+            line = _pause(line, found, sites[row])
         line = re.sub(r"\breturn (?!true;)(.*);$", r"frame.result = \1; return;", line)
         lines[row] = re.sub(r"\breturn;$", "return false;", line)
 
@@ -46,15 +50,18 @@ def resumable(code: Code, name: str, text: str, pausing: set[str]) -> str:
         start = f"INLINE void start_{name}(Frame_{name}& frame{parameters}) {{ frame.site = 0; {copies}}}\n"
         kept, parameters = function.parameters + kept, ""
     members += [f"{type_} {local}" for type_, local in kept]
+    fields = "".join(f"{member}; " for member in members)
+    inline = "INLINE " if code.call_counts[name] < 2 else ""
+    cases = "".join(f"case {site}: goto at_{site}; " for site in sites.values())
     return "\n".join(
         [
-            f"struct Frame_{name} : Pause {{ {''.join(f'{member}; ' for member in members)}}};",
-            f"{start}{'INLINE ' * (code.call_counts[name] < 2)}bool resume_{name}(Frame_{name}& frame{parameters})",
+            f"struct Frame_{name} : Pause {{ {fields}}};",
+            f"{start}{inline}bool resume_{name}(Frame_{name}& frame{parameters})",
             opening,
             *(f"auto& {local} = frame.{local};" for _, local in kept),
             *(f"{type_} {local};" for type_, local in passing),
-            f"switch (frame.site) {{ {''.join(f'case {site}: goto at_{site}; ' for site in sites.values())}}}",
-            *map("".join, zip(marks, indents, lines, strict=True)),
+            f"switch (frame.site) {{ {cases}}}",
+            *(mark + indent + line for mark, indent, line in zip(marks, indents, lines, strict=True)),
             "return false;\n}\n",
         ]
     )
@@ -66,8 +73,13 @@ def _pause(line: str, call: re.Match[str], site: int) -> str:
         return f"frame.site = {site}; frame.inner = nullptr; return true; at_{site}:;"
     depth, end = 1, call.end()
     while depth:
-        depth, end = depth + (line[end] == "(") - (line[end] == ")"), end + 1
-    frame, arguments = f"frame.call_{callee}", line[call.end() : end - 1]
+        if line[end] == "(":
+            depth += 1
+        elif line[end] == ")":
+            depth -= 1
+        end += 1
+    frame = f"frame.call_{callee}"
+    arguments = line[call.end() : end - 1]
     before, after = line[: call.start()], line[end:]
     return (
         f"start_{callee}({', '.join(filter(None, [frame, arguments]))}); "
@@ -103,6 +115,11 @@ def _move_locals(
         end = scope_end(row)
         if any(row < pause < end for pause in pauses):
             needed = has_pointers or any(row < turn <= last_use[local] for turn in turns)
-            (kept if needed else passing).append((type_, local))
-            lines[row] = f"{local} = {type_ * value.startswith('{')}{value};" if value else ""
+            if needed:
+                kept.append((type_, local))
+            else:
+                passing.append((type_, local))
+            if value.startswith("{"):  # outside a declaration, a list in braces needs its type
+                value = type_ + value
+            lines[row] = f"{local} = {value};" if value else ""
     return kept, passing

@@ -18,6 +18,10 @@ _STRUCT = re.compile(r"^struct (?:__align__\(\d+\) )?(\w+)\n\{\n(.*?)^\};", re.M
 _FUNCTION = re.compile(r"^__(?:device|global)__ [^\n=]*?(\w+)(\([^\n]*\))\n\{\n.*?^\}\n", re.M | re.S)
 
 
+def _rounded_up(size: int, alignment: int) -> int:
+    return (size + alignment - 1) // alignment * alignment
+
+
 @dataclass
 class Function:
     text: str
@@ -45,7 +49,7 @@ class Code:
     def reachable(self, name: str) -> list[str]:
         """The function and all that it calls, directly or not."""
         found = [name]
-        for caller in found:
+        for caller in found:  # the list grows as it is walked
             found += [callee for callee in dict.fromkeys(self._calls[caller]) if callee not in found]
         return found
 
@@ -83,9 +87,9 @@ class Code:
         if type_ in self.structs:
             size, alignment = 0, 1
             for field_size, field_alignment in (self.layout(field) for field, _ in self.structs[type_]):
-                size += -size % field_alignment + field_size
+                size = _rounded_up(size, field_alignment) + field_size
                 alignment = max(alignment, field_alignment)
-            return size + -size % alignment, alignment
+            return _rounded_up(size, alignment), alignment
         if match := ARRAY.fullmatch(type_):
             size, alignment = self.layout(match[1])
             return size * int(match[2]), alignment
@@ -93,7 +97,8 @@ class Code:
             size, alignment = self.layout(match[1] + match[3])
             return size * int(match[2]), alignment
         if type_[:-1] in SCALAR_BYTES and type_[-1] in "1234":
-            element, count = SCALAR_BYTES[type_[:-1]], int(type_[-1])
+            element = SCALAR_BYTES[type_[:-1]]
+            count = int(type_[-1])
             return element * count, element if count == 3 else min(element * count, 16)
         return 8, 8  # a pointer
 

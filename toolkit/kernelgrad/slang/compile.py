@@ -26,7 +26,7 @@ _LEAVE_ROLLED = "-DForceUnroll=MaxIters(1),unroll"
 
 
 class CompileError(RuntimeError):
-    """A compiler refused the code."""
+    """A compiler refused the code. The message holds what it said, after any hint that fits."""
 
     def _render_traceback_(self) -> list[str]:
         # IPython shows this in place of a stack, which would hold only our frames.
@@ -77,13 +77,15 @@ def compile_slang(source: Source) -> Compiled:
 
 
 def _build(source: Source, headers: Path, out: Path) -> None:
-    started, started_at = time.perf_counter(), time.time()
+    started = time.perf_counter()
+    started_at = time.time()
     out = out.resolve()
     copy = out / "src" / source.file_name
     copy.parent.mkdir()
     copy.write_text(source.padded, "utf-8")
     prelude = (headers / "prelude.cu").read_text("utf-8").strip()
-    dump, dump_options = "", registers.DUMP if source.repair and (headers / "dumps").exists() else ()
+    dump = ""
+    dump_options = registers.DUMP if source.repair and (headers / "dumps").exists() else ()
 
     def slangc(*options: str) -> subprocess.CompletedProcess[str]:
         return run_slangc([copy, *source.slangc_options(out), *options], out)
@@ -91,7 +93,9 @@ def _build(source: Source, headers: Path, out: Path) -> None:
     def to_cuda(validate: bool) -> subprocess.CompletedProcess[str]:
         nonlocal dump
         options = ["-target", "cuda", "-depfile", "depfile", "-o", "kernels.cu"]
-        result = slangc(*options, *["-validate-ir"] * validate, *dump_options)
+        if validate:
+            options.append("-validate-ir")
+        result = slangc(*options, *dump_options)
         result.stderr, dump = registers.split_dump(result.stderr)
         return result
 
@@ -156,7 +160,7 @@ def _build(source: Source, headers: Path, out: Path) -> None:
         "entries": entries,
         "kernels": kernels,
         "host_functions": host_functions(binding.stdout),
-        "lines": [found[:3] for found in lines.values()],
+        "lines": [(found.file, found.number, found.text) for found in lines.values()],
         "origins": origins,
         "warnings": "\n".join(filter(None, warnings)),
         "seconds": time.perf_counter() - started,

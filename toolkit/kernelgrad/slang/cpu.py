@@ -41,16 +41,20 @@ class CpuKernel:
         about: dict[str, Any],
         line: Callable[[int], Line | None],
     ) -> None:
-        self.title, self.symbol, self.stack = title, symbol, about["stack"]
-        self.refusal, self.line = about["refusal"], line
-        self.shared, self.by_block = [Shared(*row) for row in about["shared"]], about["by_block"]
+        self.title = title
+        self.symbol = symbol
+        self.stack = about["stack"]
+        self.refusal = about["refusal"]
+        self.line = line
+        self.shared = [Shared(*row) for row in about["shared"]]
+        self.by_block = about["by_block"]
         self.shared_bytes = sum(variable.bytes for variable in self.shared)
         parts = [part for parameter in parameters for part in parameter.walk()]
         self.tensors = [part for part in parts if part.kind == "tensor"]
         nowhere = ctypes.addressof(_NOWHERE)
         self.absent = [(nowhere, _VIEW.pack(*[0] * 11, slot, 0, 0)) for slot in range(len(self.tensors))]
         types = [part.type for part in parts if part.kind == "scalar"]
-        scalars = "".join("d" if t in FLOATS else "Q" if t[0] == "u" else "q" for t in types)
+        scalars = "".join(_scalar_format(type_) for type_ in types)
         self.request = struct.Struct("=6I6q" + f"Q{_VIEW.size}s" * len(self.tensors) + scalars)
 
     def launch(self, library: Library, arguments: Arguments, block: Size, grid: Size) -> int:
@@ -84,11 +88,18 @@ class CpuKernel:
         grain = math.prod(block) if self.by_block else 1
         header = (*block, *grid, threads, cores, self.stack, len(self.tensors), len(self.shared), grain)
         fault = Fault()
-        if getattr(library.handle, self.symbol)(
-            self.request.pack(*header, *views, *arguments.scalars), _PYTHON, fault
-        ):
+        request = self.request.pack(*header, *views, *arguments.scalars)
+        failed = getattr(library.handle, self.symbol)(request, _PYTHON, fault)
+        if failed:
             raise explain(fault, self.title, self.tensors, self.shared, arguments, block, grid, self.line)
         return fault[-1]
+
+
+def _scalar_format(type_: str) -> str:
+    """The `struct` code with which a scalar is packed into 8 bytes."""
+    if type_ in FLOATS:
+        return "d"
+    return "Q" if type_.startswith("u") else "q"
 
 
 def _address(tensor: torch.Tensor) -> int:

@@ -18,8 +18,16 @@ from .compile import compile_slang
 from .signature import Parameter
 from .source import Source
 
-OPTIONS = {"skipSlang", "verbose", "skipNinjaCheck", "slangGenLineInfo", "cudaFastMath", "cudaGenLineInfo"}
-OPTIONS |= {"extraSlangFlags", "extraCudaFlags"}
+OPTIONS = {
+    "skipSlang",
+    "verbose",
+    "skipNinjaCheck",
+    "slangGenLineInfo",
+    "cudaFastMath",
+    "cudaGenLineInfo",
+    "extraSlangFlags",
+    "extraCudaFlags",
+}
 
 
 def problem() -> str | None:

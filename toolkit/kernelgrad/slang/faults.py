@@ -36,22 +36,25 @@ def explain(
         return _thread_name(_coordinates(number, block, grid))
 
     def lines(barrier: int, call: int) -> list[Line]:
-        return list(dict.fromkeys(filter(None, map(find_line, (barrier, call))))) if barrier else []
+        if not barrier:
+            return []
+        found = [find_line(barrier), find_line(call)]
+        return list(dict.fromkeys(line for line in found if line))
 
     if cause == BARRIER:
         threads = [(name(thread - in_block), lines(*fault[5:7])), (name(thread), lines(*fault[7:9]))]
         return races.missed_barrier(title, threads)
     if cause == RACE:
         variable, kind, place, other, other_site, other_kind = fault[3:9]
-        labelled = {parameter.label: t for parameter, t in zip(tensors, arguments.tensors, strict=True)}
         is_shared = variable >= 0
-        element = (
-            races.shared_element(shared[variable], place)
-            if is_shared
-            else races.tensor_element(labelled, place)
-        )
+        if is_shared:
+            element = races.shared_element(shared[variable], place)
+        else:
+            labelled = {each.label: tensor for each, tensor in zip(tensors, arguments.tensors, strict=True)}
+            element = races.tensor_element(labelled, place)
         accesses = [(name(other), other_kind, find_line(other_site)), (name(thread), kind, find_line(site))]
-        return races.race(title, element, accesses, other >= thread - in_block, is_shared)
+        same_block = other >= thread - in_block
+        return races.race(title, element, accesses, same_block, is_shared)
     if cause == NO_RECORDS:
         return MemoryError(f"{title} touches too much memory for the race check. Check a smaller launch.")
     line = find_line(site)
@@ -97,7 +100,8 @@ def _error(
         }
         signed = ctypes.c_int32(index[0]).value  # a uint that went below 0 reads better as negative
         return IndexError(f"{where} used index {signed} of {what[cause].format(subject)}.")
-    label, tensor = tensors[subject].label, arguments.tensors[subject]
+    label = tensors[subject].label
+    tensor = arguments.tensors[subject]
     if tensor is None:
         name = label.removesuffix(".grad")
         return ValueError(
@@ -120,10 +124,16 @@ def _why(
         if parameter.contiguous:
             return f"has shape {shape}. Its last dimension must hold a whole vector, and takes no index."
         return f"has shape {shape}, so it takes {len(shape)} {'index' if len(shape) == 1 else 'indices'}."
-    has = f"has {shape[0]} element{'s' * (shape[0] != 1)}" if len(shape) == 1 else f"has shape {shape}"
+    if shape == (1,):
+        has = "has 1 element"
+    elif len(shape) == 1:
+        has = f"has {shape[0]} elements"
+    else:
+        has = f"has shape {shape}"
     if index[outside[0]] < 0:
         return f"{has}. An index cannot be negative."
-    axis, name = outside[0], parameter.label.removesuffix(".grad")
+    axis = outside[0]
+    name = parameter.label.removesuffix(".grad")
     if line and index[axis] in thread and (variable := _unguarded(line, name, axis)):
         return f"{has}. Is the guard '{variable} >= {name}.size({axis})'?"
     return f"{has}."
@@ -132,10 +142,13 @@ def _why(
 def _unguarded(line: Line, tensor: str, axis: int) -> str | None:
     """The name of an index that equals the thread's number, if the kernel plainly lacks a right guard for it."""
     before = line.kernel_so_far
+    if not before:
+        return None
     accesses = re.findall(
         rf"\b{re.escape(tensor)}\s*(?:\[|\.(?!size)\w+\()(?:u?int\d\()?([^\]);]*)", line.text
     )
-    for subscripts in (access.split(",") for access in accesses if before):
+    for access in accesses:
+        subscripts = access.split(",")
         name = subscripts[axis].strip() if axis < len(subscripts) else ""
         if not re.fullmatch(r"[A-Za-z_][\w.]*", name):
             if re.search("thread", subscripts[0], re.I) and not re.search(r"\b(?:if|for|while)\b|\?", before):

@@ -42,7 +42,8 @@ def flaw(
             )
     # A backward derivative is made from the forward one, in which this fault is easier to see.
     twin = f"__kernel__{kernel}{SUFFIXES['fwd' if mode == 'bwd' else mode]}"
-    for name in code.reachable(twin) if twin in code.functions else ():
+    reached = code.reachable(twin) if twin in code.functions else []
+    for name in reached:
         if name.startswith("s_fwd_") and (parameter := _overwritten(code.functions[name].text)):
             return (
                 f"calls '{_written(name)}', which overwrites its inout parameter '{parameter}' with a value that "
@@ -59,15 +60,18 @@ def _written(name: str) -> str:
 
 def _result_read_in_loop(code: Code, name: str) -> str | None:
     """A callee that writes to an argument, and whose gradient a reverse loop overwrites where it should add."""
-    text = code.functions[name].text if name.startswith("s_bwdProp_") else ""
+    if not name.startswith("s_bwdProp_"):
+        return None
+    text = code.functions[name].text
     for loop in re.finditer(r"^( *)for\(;;\)\n(?=(.*?)^\1\}(.*))", text, re.M | re.S):
         uses = Counter(re.findall(_VARIABLE, loop[2]))
         writes = Counter(re.findall(rf"^[ *&(]*({_VARIABLE})[^ \n]* = ", loop[2], re.M))
         lost = {variable for variable in writes if writes[variable] == uses[variable]}
         for line in loop[3].split("\n"):
             target, _, value = line.rpartition(" = ")
-            if not lost.intersection(read := re.findall(_VARIABLE, value)):
-                lost.difference_update([target.strip()])
+            read = re.findall(_VARIABLE, value)
+            if lost.isdisjoint(read):
+                lost.discard(target.strip())
             elif read[0].startswith("s_bwdProp_"):
                 if _writes_an_argument(code, callee := _written(read[0])):
                     return callee
@@ -93,12 +97,13 @@ def _backward_only(code: Code, name: str) -> str | None:
         or re.search(r"differential_\d+(?!\d| = )", function.text)
     ):
         return None
-    for original in map(_written, code.reachable(name)[1:2]):
-        # Under [TreatAsDifferentiable] the backward derivative calls nothing: both are 0 on purpose.
-        backward = [other for other in code.functions if re.fullmatch(rf"s_bwdProp_{original}_\d+", other)]
-        if any(len(code.reachable(other)) > 1 for other in backward):
-            return original
-    return None
+    callees = code.reachable(name)[1:]
+    if not callees:
+        return None
+    original = _written(callees[0])
+    # Under [TreatAsDifferentiable] the backward derivative calls nothing: both are 0 on purpose.
+    backward = [other for other in code.functions if re.fullmatch(rf"s_bwdProp_{original}_\d+", other)]
+    return original if any(len(code.reachable(other)) > 1 for other in backward) else None
 
 
 def _overwritten(text: str) -> str | None:
@@ -109,7 +114,7 @@ def _overwritten(text: str) -> str | None:
             continue
         statements = [(line, set(re.findall(_VARIABLE, line))) for line in text.split("\n")[2:]]
         sources = re.findall(_VARIABLE, value[1])
-        for name in sources:
+        for name in sources:  # the list grows as it is walked
             for line, names in statements:
                 if name in names and re.search(rf"\b{name}\b.* = |&{name}\b", line):
                     sources += names.difference(sources)

@@ -10,7 +10,8 @@ from .source import without_comments
 
 _OPERAND = r"(?:[^<>=&|?:,;(){}\n]|\([^()<>;\n]*\))+"
 # A bare < or > counts only between spaces or after a number, where it cannot belong to a generic.
-_LESS, _MORE = r"(?:(?<!<)<=|\s<\s|(?<=\b\d)<(?!<)|(?<=\.\d)<(?!<))", r"(?:(?<!>)>=|\s>\s)"
+_LESS = r"(?:(?<!<)<=|\s<\s|(?<=\b\d)<(?!<)|(?<=\.\d)<(?!<))"
+_MORE = r"(?:(?<!>)>=|\s>\s)"
 _CHAIN = re.compile(rf"{_LESS}{_OPERAND}<(?!<)(?!\w+(?:, *\w+)*>)|{_MORE}{_OPERAND}(?<!-)>(?!>)")
 
 
@@ -35,9 +36,8 @@ def errors(diagnostics: str, texts: dict[str, str], build: Path, in_binding: boo
         report += "\nslangtorch cannot bind a tensor of uint, of matrices or of structs. For uint, use int."
     elif in_binding and "array index out of bounds" in report:
         report += "\nslangtorch cannot bind a kernel that has no parameters."
-    if (not report or "E99997" in report) and re.search(
-        r"\bwhile\b", without_comments("\n".join(texts.values()))
-    ):
+    crashed = not report or "E99997" in report
+    if crashed and re.search(r"\bwhile\b", without_comments("\n".join(texts.values()))):
         hints.append(
             "slangc is known to crash on a differentiable `while` loop that holds `continue` or another loop. "
             "If there is one, write `for (; condition;)` for `while (condition)`."

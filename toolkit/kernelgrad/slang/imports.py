@@ -51,7 +51,7 @@ def _precompiled(source: Source, imported: set[Path], folders: set[Path]) -> set
     statements = re.findall(r'import\s+(?:"([^"]+)"|([\w.]+))', "\n".join(texts))
     names = {re.sub(r"\.slang(-module)?$", "", path) or name.replace(".", "/") for path, name in statements}
     wanted = [(folder, name) for folder in folders for name in names]
-    for folder, name in wanted:
+    for folder, name in wanted:  # the list grows as it is walked
         for spelling in (name, name.replace("_", "-")):
             file = folder / f"{spelling}{_PRECOMPILED}"
             if file.is_file() and (file := file.resolve()) not in found:

@@ -1,4 +1,17 @@
-"""What lessons and exercises may ask about a module."""
+"""What you can ask about a module, and contexts that watch its launches.
+
+The examples on these names go on from this one:
+
+>>> import torch
+>>> from kernelgrad.slang import inspection
+>>> module = inspection.load_source('''
+...     [AutoPyBindCUDA] [CUDAKernel] [Differentiable]
+...     void square(DiffTensorView x, DiffTensorView y) {
+...         uint i = cudaThreadIdx().x;
+...         y[i] = x[i] * x[i];
+...     }''', defines={"N": 3})
+>>> x, y = torch.arange(3.0), torch.zeros(3)
+"""
 
 import re
 import shutil
@@ -21,47 +34,114 @@ __all__ = [
     "always_checked",
     "build_seconds",
     "defines",
-    "on_launch",
-    "problem",
-    "race_check",
     "generated_code",
     "gpu_resources",
     "load_source",
     "nvcc_report",
+    "on_launch",
+    "problem",
+    "race_check",
     "source",
     "stored_bytes",
 ]
 
 
 def source(module: Module) -> str:
+    """Get a module's Slang source.
+
+    Args:
+        module: A module from `loadModule` or `load_source`.
+
+    Returns:
+        The text as it was written, without any repairs.
+
+    Example:
+        >>> "void square" in inspection.source(module)
+        True
+    """
     return _real(module)._source.text
 
 
 def defines(module: Module) -> dict[str, Any]:
+    """Get the macros that a module was compiled with.
+
+    Args:
+        module: A module from `loadModule` or `load_source`.
+
+    Returns:
+        A new dict of their values, by name.
+
+    Example:
+        >>> inspection.defines(module)
+        {'N': 3}
+    """
     return dict(_real(module)._source.defines)
 
 
 def problem(device: str = "cpu") -> str | None:
-    """What keeps Slang from running on a device here and how to mend it, or None."""
+    """Find out whether Slang can run on this machine.
+
+    Args:
+        device: `"cpu"` or `"cuda"`.
+
+    Returns:
+        What is missing and how to get it, or None if nothing is.
+
+    Example:
+        >>> print(inspection.problem())
+        None
+    """
     return toolchain.problem() or (cuda.problem() if device == "cuda" else None)
 
 
 def generated_code(module: Module) -> str:
-    """The compiler's CUDA, without its prelude."""
+    """Get the CUDA that slangc made of a module.
+
+    Args:
+        module: A module from `loadModule` or `load_source`.
+
+    Returns:
+        The code, without Slang's prelude.
+
+    Example:
+        >>> "__kernel__square_bwd_diff" in inspection.generated_code(module)
+        True
+    """
     return _real(module)._compiled.cuda
 
 
 def stored_bytes(module: Module, kernel_name: str) -> int:
-    """Bytes per thread that the backward pass keeps for its reverse sweep, callees included.
+    """Measure what a backward pass keeps for its reverse sweep, callees included.
 
     This is the size of the generated context structs under CUDA's layout. A function counts once,
     however often it is called, unless its caller's context holds several of its own.
+
+    Args:
+        module: A module from `loadModule` or `load_source`.
+        kernel_name: The name of a `[Differentiable]` kernel in it.
+
+    Returns:
+        Bytes for each thread.
+
+    Example:
+        >>> inspection.stored_bytes(module, "square") < 1000
+        True
     """
     return _backward(module, kernel_name)["stored"]
 
 
 def build_seconds(module: Module) -> float:
-    """How long slangc and the C++ compiler took, when they built this module."""
+    """Get the time that slangc and the C++ compiler took to build a module.
+
+    Args:
+        module: A module from `loadModule` or `load_source`.
+
+    Returns:
+        Seconds. For a module from the cache, this is the time of the original build.
+
+    Example:
+        >>> seconds = inspection.build_seconds(module)
+    """
     return _real(module)._compiled.seconds + module._library(module._checks).seconds
 
 
@@ -69,7 +149,17 @@ _NVCC_STATISTIC = re.compile(r"ptxas info|\s+\d+ bytes stack frame")
 
 
 def nvcc_report(module: Module) -> str | None:
-    """What nvcc says when it compiles the module for sm_90, or None without nvcc."""
+    """Compile a module with nvcc for sm_90. This needs no GPU.
+
+    Args:
+        module: A module from `loadModule` or `load_source`.
+
+    Returns:
+        What nvcc printed, or None if nvcc is not on PATH.
+
+    Example:
+        >>> report = inspection.nvcc_report(module)
+    """
     if not (nvcc := shutil.which("nvcc")):
         return None
     compiled = module._compiled
@@ -91,7 +181,18 @@ def nvcc_report(module: Module) -> str | None:
 
 
 def gpu_resources(module: Module, kernel_name: str) -> tuple[int, int] | None:
-    """The backward kernel's registers and bytes of stack on sm_90, or None without nvcc."""
+    """Get what one thread of a backward kernel uses on sm_90. This needs no GPU.
+
+    Args:
+        module: A module from `loadModule` or `load_source`.
+        kernel_name: The name of a `[Differentiable]` kernel in it.
+
+    Returns:
+        The registers and the bytes of stack, or None if nvcc is not on PATH.
+
+    Example:
+        >>> resources = inspection.gpu_resources(module, "square")
+    """
     _backward(module, kernel_name)
     if (report := nvcc_report(module)) is None:
         return None

@@ -16,7 +16,8 @@ CPP = Path(__file__).with_name("cpp")
 # Signed overflow wraps and char is signed, as in CUDA.
 FLAGS = ["-std=c++17", "-O2", "-w", "-fwrapv", "-fsigned-char", "-fno-math-errno"]
 FLAGS += ["-fno-exceptions", "-fno-rtti", "-fvisibility=hidden"]
-FLAGS += [] if toolchain.WINDOWS else ["-fPIC", "-pthread"]
+if not toolchain.WINDOWS:
+    FLAGS += ["-fPIC", "-pthread"]
 _FILE = "kernels.dll" if toolchain.WINDOWS else "kernels.so"
 
 

@@ -31,7 +31,9 @@ class Listing:
         file, number = Path(), 0
         for text in generated.split("\n"):
             if directive := re.fullmatch(r'#line (\d+)(?: "(.*)")?', text):
-                file, number = locate(directive[2]) if directive[2] else file, int(directive[1])
+                number = int(directive[1])
+                if directive[2]:
+                    file = locate(directive[2])
                 continue
             if text.strip():  # slangc also moves to a nearby line by leaving blank ones
                 self.rows.append((text, (file, number)))

@@ -25,12 +25,40 @@ def loadModule(
     fileName: PathLike | None = None,
     **options: Any,
 ) -> Module:
-    """Compiles a .slang file. Launch its kernels with `module.kernel(name=value).launchRaw(block, grid)`.
+    """Compile a .slang file. Its kernels run on the device of the tensors that they are given.
 
-    Kernels run on the device of their tensors. On the CPU, `checked` makes an index out of range or
-    an exceeded [MaxIters] bound a Python error, and `checkRaces` does so for those and for a data race.
-    With `repair=False` a derivative that slangc is known to get wrong runs as it is. `fileName` is
-    slangtorch's name for `path`, and its other options, such as `verbose`, are passed on to it for CUDA.
+    Args:
+        path: The file.
+        defines: Macros for the preprocessor, by name. A value of None defines a macro that is empty.
+        includePaths: More folders in which to look for imports, after the file's own.
+        checked: If true, a launch on the CPU raises for an index out of range or an exceeded `[MaxIters]` bound.
+        checkRaces: If true, a launch on the CPU raises for those mistakes and for a data race.
+        repair: If false, a derivative that slangc is known to get wrong runs as it is.
+        fileName: slangtorch's name for `path`.
+        **options: slangtorch's other options, such as `verbose`. They are passed on to it for CUDA tensors.
+
+    Returns:
+        A module with an attribute for each kernel. Launch one with
+        `module.kernel(name=value).launchRaw(blockSize, gridSize)`, and its derivatives with `.bwd` and `.fwd`.
+
+    Raises:
+        RuntimeError: If the code does not compile, or a compiler is missing.
+
+    Example:
+        >>> import torch
+        >>> from kernelgrad import slang
+        >>> with open("square.slang", "w") as file:
+        ...     print('''
+        ...         [AutoPyBindCUDA] [CUDAKernel] [Differentiable]
+        ...         void square(DiffTensorView x, DiffTensorView y) {
+        ...             uint i = cudaThreadIdx().x;
+        ...             y[i] = x[i] * x[i];
+        ...         }''', file=file)
+        >>> module = slang.loadModule("square.slang")
+        >>> x, y = torch.arange(3.0), torch.zeros(3)
+        >>> module.square(x=x, y=y).launchRaw(blockSize=(3, 1, 1), gridSize=(1, 1, 1))
+        >>> y
+        tensor([0., 1., 4.])
     """
     if unknown := options.keys() - cuda.OPTIONS:
         raise TypeError(f"loadModule has no option {', '.join(sorted(unknown))}.")
@@ -56,27 +84,56 @@ def load_source(
     races: bool = False,
     repair: bool = True,
 ) -> Module:
-    """Compiles Slang text, whose imports are looked for in the working directory."""
+    """Compile Slang text. Its imports are looked for in the working directory.
+
+    Args:
+        text: The source.
+        defines: As for `loadModule`.
+        checked: As for `loadModule`.
+        first_line: The number that errors give to the first line of `text`.
+        races: As `checkRaces` is for `loadModule`.
+        repair: As for `loadModule`.
+
+    Returns:
+        A module like that of `loadModule`.
+
+    Example:
+        >>> from kernelgrad.slang import inspection
+        >>> inspection.load_source("[AutoPyBindCUDA] [CUDAKernel] void fill(TensorView<float> x) { x[0] = 1; }")
+        <Slang module cell: fill>
+    """
     # No import can name a file with a dot in its stem, so the text never hides one.
     source = Source(
         text,
-        "cell.source.slang",
-        "cell",
-        (Path.cwd().resolve(),),
-        dict(defines or {}),
-        (),
-        first_line,
-        repair,
+        file_name="cell.source.slang",
+        label="cell",
+        search=(Path.cwd().resolve(),),
+        defines=dict(defines or {}),
+        first_line=first_line,
+        repair=repair,
     )
     return _load(source, checked, races, {})
 
 
 def clearShaderCaches() -> None:
-    """slangtorch's way to drop stale builds. Ours are keyed by their contents, so there are none to drop."""
+    """Do nothing. This is here so that code written for slangtorch runs unedited.
+
+    slangtorch drops its stale builds in this call. Builds here are found by their contents, so none is stale.
+
+    Example:
+        >>> from kernelgrad import slang
+        >>> slang.clearShaderCaches()
+    """
 
 
 def _load(source: Source, checked: bool, races: bool, options: dict[str, Any]) -> Module:
-    module = Module(source, Checks.RACES if races else Checks(bool(checked)), options)
+    if races:
+        checks = Checks.RACES
+    elif checked:
+        checks = Checks.INDICES
+    else:
+        checks = Checks.NONE
+    module = Module(source, checks, options)
     if module._compiled.warnings:
         print(module._compiled.warnings, file=sys.stderr)
     return module

@@ -16,7 +16,7 @@ class NotCompiled:
     """What NAME is bound to while its cell has an error, so that older code cannot run in its place."""
 
     def __init__(self, name: str) -> None:
-        self._message = f"the cell that defines {name} did not compile. Mend that cell and run it again."
+        self._message = f"the cell that defines {name} did not compile. Fix that cell and run it again."
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # IPython and pickle probe for these
@@ -28,7 +28,11 @@ class NotCompiled:
 
 
 def register(ipython: Any) -> None:
-    """Adds %%slang to a shell. Safe to call again."""
+    """Add `%%slang` to an IPython shell. It is safe to call this again.
+
+    Args:
+        ipython: The shell, as `get_ipython()` gives it.
+    """
 
     def slang(line: str, cell: str) -> None:
         """%%slang NAME [-D KEY=VALUE] [--unchecked] [--races] [--no-repair]: binds the cell's module to NAME."""
@@ -38,9 +42,14 @@ def register(ipython: Any) -> None:
         ipython.user_ns[names[0]] = NotCompiled(names[0])
         if unknown := names[1:] + [flag for flag in flags if flag not in _FLAGS]:
             raise CompileError(f"%%slang does not understand {' '.join(unknown)}. {_USAGE}")
-        unchecked, races, no_repair = (flag in flags for flag in _FLAGS)
-        module = load_source(cell, defines, not unchecked, first_line=2, races=races, repair=not no_repair)
-        ipython.user_ns[names[0]] = module
+        ipython.user_ns[names[0]] = load_source(
+            cell,
+            defines,
+            checked="--unchecked" not in flags,
+            first_line=2,
+            races="--races" in flags,
+            repair="--no-repair" not in flags,
+        )
 
     ipython.register_magic_function(slang, magic_kind="cell", magic_name="slang")
 
@@ -53,4 +62,6 @@ def _parse(line: str) -> tuple[list[str], dict[str, str | None], list[str]]:
     definitions = [re.fullmatch(r"-D(\w+)(?:=(.*))?", word) for word in words]
     rest = [word for word, match in zip(words, definitions, strict=True) if not match]
     defines = {match[1]: match[2] for match in definitions if match}
-    return [w for w in rest if not w.startswith("-")], defines, [w for w in rest if w.startswith("-")]
+    names = [word for word in rest if not word.startswith("-")]
+    flags = [word for word in rest if word.startswith("-")]
+    return names, defines, flags

@@ -25,7 +25,13 @@ from .tracing import source_line
 
 @dataclass
 class RaceCheck:
-    atomics: int = 0  # the atomic additions into tensors that its launches have made
+    """What `race_check` yields.
+
+    Attributes:
+        atomics: How many atomic additions into tensors the launches have made so far.
+    """
+
+    atomics: int = 0
 
 
 _always_checked = ContextVar("always_checked", default=False)
@@ -35,7 +41,14 @@ _launch_hook: ContextVar[Callable[["Launch"], object] | None] = ContextVar("laun
 
 @contextlib.contextmanager
 def always_checked() -> Iterator[None]:
-    """Within this, even a module loaded with checked=False launches a checked build."""
+    """Within this context, even a module that was loaded with `checked=False` launches a checked build.
+
+    Example:
+        >>> with inspection.always_checked():
+        ...     module.square(x=x, y=y).launchRaw((4, 1, 1), (1, 1, 1))
+        Traceback (most recent call last):
+        IndexError: kernel 'square', thread 3, read x[3], but x has 3 elements...
+    """
     token = _always_checked.set(True)
     try:
         yield
@@ -45,8 +58,22 @@ def always_checked() -> Iterator[None]:
 
 @contextlib.contextmanager
 def race_check() -> Iterator[RaceCheck]:
-    """Within this, every launch on the CPU is checked for races, however its module was loaded."""
-    token = _race_check.set(check := RaceCheck())
+    """Within this context, every launch on the CPU is checked for races, however its module was loaded.
+
+    Yields:
+        A `RaceCheck`, which counts the atomic additions.
+
+    Raises:
+        Race: From the first launch that has one.
+
+    Example:
+        >>> with inspection.race_check() as check:
+        ...     module.square(x=x, y=y).launchRaw((3, 1, 1), (1, 1, 1))
+        >>> check.atomics
+        0
+    """
+    check = RaceCheck()
+    token = _race_check.set(check)
     try:
         yield check
     finally:
@@ -55,7 +82,16 @@ def race_check() -> Iterator[RaceCheck]:
 
 @contextlib.contextmanager
 def on_launch(hook: Callable[["Launch"], object]) -> Iterator[None]:
-    """Within this, `hook` is called with each launch just before it runs."""
+    """Within this context, report each launch just before it runs.
+
+    Args:
+        hook: A function that is called with the `Launch`.
+
+    Example:
+        >>> with inspection.on_launch(lambda launch: print(launch.kernel_name, launch.mode)):
+        ...     module.square(x=x, y=y).launchRaw((3, 1, 1), (1, 1, 1))
+        square forward
+    """
     token = _launch_hook.set(hook)
     try:
         yield
@@ -64,15 +100,18 @@ def on_launch(hook: Callable[["Launch"], object]) -> Iterator[None]:
 
 
 class Module:
-    """Compiled Slang. Its public attributes are the source's kernels and argument structs."""
+    """Compiled Slang, as `loadModule` returns it. Its attributes are the source's kernels and argument structs."""
 
     def __init__(self, source: Source, checks: Checks, cuda_options: dict[str, Any]) -> None:
-        self._source, self._checks, self._cuda_options = source, checks, cuda_options
+        self._source = source
+        self._checks = checks
+        self._cuda_options = cuda_options
         self._compiled = compile_slang(source)
         self._libraries: dict[Checks, Library] = {}
         self._kernels = {name: Kernel(self, name, about) for name, about in self._compiled.kernels.items()}
         parts = [part for k in self._kernels.values() for p in k.parameters for part in p.walk()]
-        for struct in (part for part in parts if part.kind == "struct"):
+        structs = [part for part in parts if part.kind == "struct"]
+        for struct in structs:
             fields = [field.name for field in struct.parts]
             vars(self)[struct.type] = namedtuple(struct.type, fields, rename=True)
         vars(self).update(self._kernels, DiffTensorView=DiffTensorView)
@@ -112,7 +151,8 @@ class Module:
 
 class Kernel:
     def __init__(self, module: Module, name: str, about: dict[str, Any]) -> None:
-        self.module, self.name = module, name
+        self.module = module
+        self.name = name
         self.parameters = [Parameter.from_json(row) for row in about["parameters"]]
         self.names = dict.fromkeys(parameter.name for parameter in self.parameters).keys()
         self._lines: dict[int, Line | None] = {}
@@ -164,18 +204,38 @@ class Kernel:
 
 
 class Launch:
-    """A kernel with its arguments. Nothing runs until launchRaw."""
+    """A kernel with its arguments, as `module.kernel(...)` returns it. Nothing runs until `launchRaw`.
+
+    Attributes:
+        module: The kernel's `Module`.
+        kernel_name: The kernel's name in the source.
+        mode: `"forward"`, `"bwd"` or `"fwd"`.
+    """
 
     def __init__(self, kernel: Kernel, arguments: Arguments) -> None:
-        self.module, self.kernel_name, self.mode = kernel.module, kernel.name, arguments.mode
-        self._kernel, self._arguments = kernel, arguments
+        self.module = kernel.module
+        self.kernel_name = kernel.name
+        self.mode = arguments.mode
+        self._kernel = kernel
+        self._arguments = arguments
 
     def __repr__(self) -> str:
         return f"<{self._kernel.title(self.mode)}: call .launchRaw(blockSize=..., gridSize=...) to run it>"
 
     def launchRaw(self, blockSize: Size, gridSize: Size) -> None:
-        """Runs gridSize blocks of blockSize threads each."""
-        kernel, arguments = self._kernel.cpu[self.mode], self._arguments
+        """Run the kernel, which writes its results into the tensors that it was given.
+
+        Args:
+            blockSize: The threads in a block, as a tuple of three integers.
+            gridSize: The blocks in the grid, as a tuple of three integers.
+
+        Example:
+            >>> module.square(x=x, y=y).launchRaw(blockSize=(3, 1, 1), gridSize=(1, 1, 1))
+            >>> y
+            tensor([0., 1., 4.])
+        """
+        kernel = self._kernel.cpu[self.mode]
+        arguments = self._arguments
         _check_sizes(kernel.title, blockSize, gridSize)
         if hook := _launch_hook.get():
             hook(self)
@@ -189,7 +249,7 @@ class Launch:
         checks = self.module._checks
         if watcher := _race_check.get():
             checks = Checks.RACES
-        elif not checks and (incomplete or _always_checked.get()):
+        elif checks is Checks.NONE and (incomplete or _always_checked.get()):
             checks = Checks.INDICES
         atomics = kernel.launch(self.module._library(checks), arguments, blockSize, gridSize)
         if watcher:
@@ -211,7 +271,8 @@ class Launch:
             return
         with torch.cuda.device(device):  # slangtorch launches on the current device's stream
             function = getattr(self.module._slangtorch, self.kernel_name)
-            function = function if self.mode == "forward" else getattr(function, self.mode)
+            if self.mode != "forward":
+                function = getattr(function, self.mode)
             function(**cuda.keywords(self._kernel.parameters, self._arguments)).launchRaw(block, grid)
 
 

@@ -8,11 +8,8 @@ import torch
 from .listing import Line
 from .shared import Shared
 
-_VERBS = {
-    1: "read it",
-    2: "wrote it",
-    3: "updated it atomically",
-}  # by READ, WRITE and UPDATE of cpp/faults.h
+# By READ, WRITE and UPDATE of cpp/faults.h.
+_VERBS = {1: "read it", 2: "wrote it", 3: "updated it atomically"}
 _WRITE = 2
 
 
@@ -75,7 +72,8 @@ def _names(tensors: dict[str, torch.Tensor | None], address: int) -> Iterator[st
     for label, tensor in tensors.items():
         if tensor is None or not tensor.numel():
             continue
-        offset, index = (address - tensor.data_ptr()) // tensor.itemsize, [0] * tensor.ndim
+        offset = (address - tensor.data_ptr()) // tensor.itemsize
+        index = [0] * tensor.ndim
         for axis in sorted(range(tensor.ndim), key=tensor.stride, reverse=True):
             index[axis] = max(0, min(offset // tensor.stride(axis), tensor.size(axis) - 1))
             offset -= index[axis] * tensor.stride(axis)

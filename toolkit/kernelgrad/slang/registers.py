@@ -19,13 +19,18 @@ def split_dump(stderr: str) -> tuple[str, str]:
 
 def miscopied(dump: str) -> set[str]:
     """The functions that have the fault, named as in the CUDA but for the number at the end."""
-    found, hint, function = set(), "", ""
+    found = set()
+    hint = ""
+    function = ""
     written: set[str] = set()  # in this run of copies
     stale = False
     for line in dump.splitlines():
         if copy := _COPY.fullmatch(line):
-            stale |= copy[2] in written
-            written.add(copy[1] or "")
+            stored, loaded = copy.groups()
+            if stored:
+                written.add(stored)
+            elif loaded in written:
+                stale = True
             continue
         if stale and line.startswith(("\tunconditionalBranch(", "\tloop(")):
             found.add(function)

@@ -45,8 +45,12 @@ class Repairs:
         listing: Callable[[], Listing],
         line: Callable[[Path, int], Line],
     ) -> None:
-        self.source, self.imported, self.build = source, imported, build
-        self.validate, self.listing, self.line = validate, listing, line
+        self.source = source
+        self.imported = imported
+        self.build = build
+        self.validate = validate
+        self.listing = listing
+        self.line = line
         self.plain = listing()
 
     def make(self, result: CompletedProcess[str]) -> list[str]:
@@ -55,7 +59,8 @@ class Repairs:
         notes = [self._warning("can give", loop, _WHILE_ADVICE) for loop in loops]
         for file in {file for file, _ in loops}:
             self._edit(file, _with_for_loops)
-        result = self.validate() if loops else result
+        if loops:
+            result = self.validate()
         while result.returncode:  # slangc stops at the first fault
             found = _REPORT.search(result.stderr)
             if INVALID not in result.stderr:
@@ -146,5 +151,8 @@ def _next_outside_brackets(wanted: str, code: str, start: int) -> int | None:
     for position, character in enumerate(code[start:], start):
         if character == wanted and not depth:
             return position
-        depth += (character in "([") - (character in ")]")
+        if character in "([":
+            depth += 1
+        elif character in ")]":
+            depth -= 1
     return None

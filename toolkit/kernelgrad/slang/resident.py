@@ -27,22 +27,21 @@ class _Server:
     def __init__(self, library: Path) -> None:
         self.fingerprint = toolchain.fingerprint(library)
         self.jobs, theirs = socket.socketpair()
-        command, nowhere = (
-            [*toolchain.from_library(library), "--serve", str(IDLE_SECONDS)],
-            subprocess.DEVNULL,
-        )
+        command = [*toolchain.from_library(library), "--serve", str(IDLE_SECONDS)]
         with theirs:
             self.process = subprocess.Popen(
-                command, cwd="/", stdin=theirs.fileno(), stdout=nowhere, stderr=nowhere
+                command, cwd="/", stdin=theirs.fileno(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
             )
 
     def run(self, arguments: list[str], cwd: Path) -> subprocess.CompletedProcess[str] | None:
         """None if the server has ended, and did not take the job."""
         with contextlib.ExitStack() as stack:
             readers = stack.enter_context(ThreadPoolExecutor(2))
-            ours, theirs = zip(
-                *(map(stack.enter_context, socket.socketpair()) for _ in range(3)), strict=True
-            )
+            ours, theirs = [], []
+            for _ in range(3):  # for the job, its stdout and its stderr
+                our_end, their_end = socket.socketpair()
+                ours.append(stack.enter_context(our_end))
+                theirs.append(stack.enter_context(their_end))
             for end in (*ours, *theirs):
                 end.settimeout(None)  # whatever socket.setdefaulttimeout was told
             replies = stack.enter_context(ours[0].makefile())
@@ -69,7 +68,8 @@ _starting = threading.Lock()
 
 def run_slangc(arguments: Sequence[str | Path], cwd: Path) -> subprocess.CompletedProcess[str]:
     slangc = toolchain.slangc()
-    result = server.run(list(map(str, arguments)), cwd) if (server := _server_for(slangc)) else None
+    server = _server_for(slangc)
+    result = server.run([str(argument) for argument in arguments], cwd) if server else None
     # Only the program loads Slang's GLSL module.
     if result is None or (result.returncode and "glsl" in result.stderr.lower()):
         return toolchain.run([slangc, *arguments], cwd)

@@ -29,7 +29,8 @@ def shared_variables(code: Code, kernel: str | None = None) -> list[Shared]:
         shape: list[int] = []
         element = type_
         while array := ARRAY.fullmatch(element):
-            shape, element = [*shape, int(array[2])], array[1]
+            shape.append(int(array[2]))
+            element = array[1]
         if kernel is None or re.search(rf"\b{name}\b", code.text(kernel)):
             found.append(Shared(name, type_, shape, code.layout(type_)[0]))
     return found
@@ -81,7 +82,7 @@ class Accesses:
         text, kind = "", _Kind.VALUE
         while self._tokens and self._tokens[-1] != closer:
             operand, found = self._operand()
-            following = "".join(self._tokens[:-4:-1])
+            following = "".join(reversed(self._tokens[-3:]))
             if found is _Kind.PLACE and grouping and not text and following.startswith(closer):
                 kind = found
             elif found is _Kind.POINTER or (operand.endswith("->rows") and following == " + "):
@@ -89,7 +90,9 @@ class Accesses:
             elif found is _Kind.PLACE:
                 operand = f"({'WRITING' if following == ' = ' else 'READING'}({operand}))"
             text += operand
-        return text + "".join(self._tokens.pop() for _ in closer), kind
+        if closer:
+            text += self._tokens.pop()
+        return text, kind
 
     def _operand(self) -> tuple[str, _Kind]:
         text = self._tokens.pop()

@@ -18,8 +18,14 @@ def shared_flaw(code: Code, derivative: str, forward: str, source: str | None) -
     variables = shared_variables(code, derivative)
     if not variables:
         return None
+    return _rewritten_by_every_thread(code, derivative, variables) or _dropped_gradient(code, forward, source)
+
+
+def _rewritten_by_every_thread(code: Code, derivative: str, variables: list[Shared]) -> str | None:
     for name in code.reachable(derivative):
-        for variable in variables if name.startswith(("s_fwd_", "s_apply_", "s_bwdProp_")) else ():
+        if not name.startswith(("s_fwd_", "s_apply_", "s_bwdProp_")):
+            continue
+        for variable in variables:
             copied = rf"(\w+) = \*&{variable.name};.*\*&{variable.name} = \1;"
             if re.search(copied, code.functions[name].text, re.S):
                 return (
@@ -27,11 +33,19 @@ def shared_flaw(code: Code, derivative: str, forward: str, source: str | None) -
                     "[Differentiable] function, slangc has each thread copy all of it and write all of it back. "
                     f"If the value needs no gradient, assign it in a helper that is not [Differentiable]. {REPAIR}"
                 )
-    for name in code.reachable(forward) if forward in code.functions and source is not None else ():
-        for helper in _given_derivatives(code, name) if name.startswith("s_fwd_") else ():
+    return None
+
+
+def _dropped_gradient(code: Code, forward: str, source: str | None) -> str | None:
+    if forward not in code.functions or source is None:
+        return None
+    for name in code.reachable(forward):
+        if not name.startswith("s_fwd_"):
+            continue
+        for helper in _given_derivatives(code, name):
             written = re.sub(r"_\d+$", "", helper)
             mention = rf"(?:no_diff\s+)?\b{written}\s*\({_ARGUMENTS}"
-            mentions = "".join(re.findall(mention, without_comments(source or "")))
+            mentions = "".join(re.findall(mention, without_comments(source)))
             meant = re.search(r"\b(?:detach|no_diff)\b", mentions)
             # A derivative that was written by hand is not part of the kernel itself.
             plain = helper in code.reachable(forward.removesuffix("_fwd_diff"))
@@ -57,29 +71,35 @@ def _given_derivatives(code: Code, name: str) -> list[str]:
         if callee in code.functions and not callee.startswith("s_fwd_"):
             pairs = zip(code.functions[callee].parameters, _split(arguments), strict=False)
             passed = (value for (type_, _), value in pairs if _is_floating(code, type_))
-            helpers += [callee] * any(active.intersection(re.findall(r"\w+", value)) for value in passed)
+            if any(active.intersection(re.findall(r"\w+", value)) for value in passed):
+                helpers.append(callee)
     return helpers
 
 
 def _split(arguments: str) -> list[str]:
     parts, depth = [""], 0
     for character in arguments:
-        depth += (character in "([{") - (character in ")]}")
-        parts += [""] * (character == "," and not depth)
+        if character in "([{":
+            depth += 1
+        elif character in ")]}":
+            depth -= 1
+        elif character == "," and depth == 0:
+            parts.append("")
         parts[-1] += character
     return parts
 
 
 def _is_floating(code: Code, type_: str) -> bool:
+    if re.search(r"float|double|half|DiffTensorView", type_):
+        return True
     fields = (field for word in re.findall(r"\w+", type_) for field, _ in code.structs.get(word, ()))
-    return bool(re.search(r"float|double|half|DiffTensorView", type_)) or any(
-        _is_floating(code, f) for f in fields
-    )
+    return any(_is_floating(code, field) for field in fields)
 
 
 def _stored_by(code: Code, helper: str) -> Shared | None:
     """A floating groupshared variable that the helper uses, if it writes shared memory at all."""
-    accesses, reached = Accesses(code), code.reachable(helper)
+    accesses = Accesses(code)
+    reached = code.reachable(helper)
     marked = "".join(
         accesses.marked(f.text) for name, f in reversed(code.functions.items()) if name in reached
     )

@@ -39,7 +39,10 @@ def signatures(code: Code, binding: str) -> dict[str, list[Parameter]]:
         views = re.findall(r'"(\w+)", torch::k(\w+), (true|false)\)', body[0] if body else "")
         tensors = {path: (dtype.lower(), contiguous == "true") for path, dtype, contiguous in views}
         types = [type_ for type_, _ in code.functions[f"__kernel__{kernel}"].parameters]
-        found[kernel] = [_describe(code, tensors, t, n, n, n) for t, n in zip(types, names, strict=False)]
+        found[kernel] = [
+            _describe(code, tensors, type_, name, label=name, path=name)
+            for type_, name in zip(types, names, strict=False)
+        ]
     return found
 
 

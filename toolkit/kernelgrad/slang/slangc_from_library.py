@@ -42,7 +42,8 @@ def _serve(library: str, idle_seconds: float) -> None:
     """Forks for each job, so that none pays for the compiler's start, and none can affect the next."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGCHLD, _reap)  # not SIG_IGN, under which the jobs' CPU time is counted nowhere
-    compiler, jobs = _Compiler(library), socket.socket(fileno=0)
+    compiler = _Compiler(library)
+    jobs = socket.socket(fileno=0)
     jobs.settimeout(idle_seconds)
     with contextlib.suppress(TimeoutError):
         while files := socket.recv_fds(jobs, 1, 3)[1]:

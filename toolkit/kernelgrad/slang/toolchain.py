@@ -30,7 +30,7 @@ class MissingTool(RuntimeError):
 
 
 def problem() -> str | None:
-    """What keeps Slang from running here and how to mend it, or None. Starts no process."""
+    """What keeps Slang from running here and how to fix it, or None. Starts no process."""
     problems = []
     for find in (slangc, cxx):
         try:
@@ -92,7 +92,7 @@ def system_cxx() -> list[str] | None:
 def linker(compiler: list[str], windows: bool = WINDOWS) -> list[str]:
     """The command that makes a shared library of what `compiler` built."""
     if compiler[-2:] == ["ziglang", "c++"]:
-        # Linking as C spares zig the minutes it takes to build a C++ library, of which we use only headers.
+        # Linking as C saves zig the minutes it takes to build a C++ library, of which we use only headers.
         # To zig, -static means an archive.
         return [*compiler[:-1], "cc", "-O2", "-shared", *([] if windows else ["-pthread"])]
     # Python does not look on PATH for MinGW's own DLLs.

@@ -15,15 +15,16 @@ _ACCESS = re.compile(r"DiffTensorView_(?:load|store)\w*\(|\.(?:load|store|data_p
 
 def source_line(compiled: Compiled, source: Source, kernel: str, site: int) -> Line | None:
     """`site` is a line's number in the generated code, or 0."""
-    statement = compiled.cuda.split("\n")[site - 1]
     if not site:
         return None
+    statement = compiled.cuda.split("\n")[site - 1]
     if "s_bwdProp_DiffTensorView" in statement:
         line = _line_of_adjoint(compiled, site - 1)
     elif _ACCESS.search(statement):
         line = _line_of_access(compiled, source, site - 1)
     else:
-        line = Line(*compiled.lines[next(filter(None, reversed(compiled.origins[:site]))) - 1])
+        latest_origin = next(origin for origin in reversed(compiled.origins[:site]) if origin)
+        line = Line(*compiled.lines[latest_origin - 1])
     if not line or line.file != LABEL:
         return line
     so_far = without_comments("\n".join(source.padded.split("\n")[: line.number]))
@@ -34,7 +35,8 @@ def source_line(compiled: Compiled, source: Source, kernel: str, site: int) -> L
 def _line_of_adjoint(compiled: Compiled, row: int) -> Line | None:
     """slangc's line for the call is a guess. The context that it is passed was filled in at the access."""
     rows = compiled.cuda.split("\n")
-    context = re.findall(r"\(&(\w+)|$", rows[row])[0]
+    passed = re.search(r"\(&(\w+)", rows[row])
+    context = passed[1] if passed else ""
     for earlier in reversed(range(row)):
         if copy := re.search(rf" {context} = (\w+);", rows[earlier]):
             context = copy[1]

@@ -12,8 +12,9 @@ from .shared import Accesses, Shared, declaration, preparation, shared_variables
 from .signature import SUFFIXES, Parameter
 
 FLOATS = ("float", "double", "__half")
+_WAVE = "a wave intrinsic"
 _GPU_ONLY = {
-    "a wave intrinsic": r"\b(?:_wave|_getLane|__\w+_sync\b|__syncwarp|__activemask|_slang_wave|_slang_quad)",
+    _WAVE: r"\b(?:_wave|_getLane|__\w+_sync\b|__syncwarp|__activemask|_slang_wave|_slang_quad)",
     "a texture": r"\bCU(?:tex|surf)Object\b",
     "inline PTX": r"\basm\b",
     "a global shader parameter": r"\b(?:SLANG_globalParams|globalParams_\d+)\b",
@@ -41,7 +42,8 @@ def translate(
             name = f"__kernel__{kernel}{suffix}"
             if name not in code.functions:
                 continue
-            refusal, shared = _refusal(code, name, parameters), shared_variables(code, name)
+            refusal = _refusal(code, name, parameters)
+            shared = shared_variables(code, name)
             by_block = bool(shared) or name in pausing
             modes[mode] = {
                 "refusal": refusal,
@@ -69,7 +71,7 @@ def translate(
         if name in pausing or name in blocks:
             functions.append(resumable(code, name, text, pausing) + blocks.get(name, ""))
         else:
-            functions.append("INLINE " * _worth_inlining(code, name) + text)
+            functions.append(f"INLINE {text}" if _worth_inlining(code, name) else text)
     return declarations + "\n".join(reversed(functions)), "".join(entries), kernels
 
 
@@ -77,7 +79,7 @@ def _refusal(code: Code, name: str, parameters: list[Parameter]) -> str | None:
     text = re.sub(r'"(?:\\.|[^"\\])*"', "", code.text(name))
     found = [what for what, pattern in _GPU_ONLY.items() if re.search(pattern, text)]
     if waves := re.findall(r"\b((?:Wave|Quad)(?!GetActiveMask)\w+)_\d+\(", text):
-        found = [f"{what} ({waves[0]})" if "wave" in what else what for what in found]
+        found = [f"{what} ({waves[0]})" if what == _WAVE else what for what in found]
     if len(code.functions[name].parameters) > len(parameters):
         found.append("a global variable that is not const")
     parts = (part for parameter in parameters for part in parameter.walk())
@@ -162,17 +164,25 @@ def _poll_in_loops(text: str) -> str:
     def poll(loop: re.Match[str]) -> str:
         body = text[loop.end() : text.index(f"\n{loop[1]}}}", loop.end())]
         test = re.match(r"\s*if\((\w+) < (\w+|int\(\d+\))\)\s*\{\s*\}\s*else\s*\{\s*break;", body)
-        if test and not re.search(
-            rf"&(?:{test[1]}|{re.escape(test[2])})\b|\b{re.escape(test[2])} = |continue;", body
-        ):
-            steps = re.findall(rf"^( *){test[1]} = (.*);", body, re.M)
-            step = f"{test[1]} + int(1)"
-            always = len(steps) == 1 and steps[0][0] == loop[1] + "    "
-            if always and (steps[0][1] == step or f"int {steps[0][1]} = {step};" in body):
-                return f"{loop[0]} counted_trip({test[1]}, {test[2]});"
+        if test and _counts_up(body, indent=loop[1], counter=test[1], bound=test[2]):
+            return f"{loop[0]} counted_trip({test[1]}, {test[2]});"
         return f"{loop[0]} trip();"
 
     return re.sub(r"^( *)for\(;;\)\s*\{", poll, text, flags=re.M)
+
+
+def _counts_up(body: str, indent: str, counter: str, bound: str) -> bool:
+    """Whether every trip of a loop adds 1 to the counter, and nothing else can change the counter or the bound."""
+    bound = re.escape(bound)
+    if re.search(rf"&(?:{counter}|{bound})\b|\b{bound} = |continue;", body):
+        return False
+    assignments = re.findall(rf"^( *){counter} = (.*);", body, re.M)
+    if len(assignments) != 1:
+        return False
+    assignment_indent, value = assignments[0]
+    is_in_every_trip = assignment_indent == indent + "    "
+    step = f"{counter} + int(1)"
+    return is_in_every_trip and (value == step or f"int {value} = {step};" in body)
 
 
 def _mark_trips(indices: re.Match[str]) -> str:

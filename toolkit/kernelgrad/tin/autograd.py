@@ -24,7 +24,8 @@ class TinOutputs(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
         call, anchor, *sources = inputs
         # The residents are private copies. Kept on `ctx`, they also outlast a checkpoint's second forward.
-        ctx.call, ctx.residents = call, call.resident_part(sources)
+        ctx.call = call
+        ctx.residents = call.resident_part(sources)
         ctx.save_for_backward(anchor, *sources[: len(sources) - len(ctx.residents)])
         results = zip(call.program.outputs, output, strict=True)
         ctx.mark_non_differentiable(*(result for slot, result in results if not slot.needs_grad))

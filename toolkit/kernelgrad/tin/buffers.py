@@ -17,7 +17,8 @@ class FieldBuffers(dict[str, Any]):
 
     def follow(self, name: str, slot: Slot) -> None:
         self._slots[name] = slot
-        self[name], self._last_seen[name] = slot.new(zeroed=True), slot.new(zeroed=True)
+        self[name] = slot.new(zeroed=True)
+        self._last_seen[name] = slot.new(zeroed=True)
 
     def saw(self, name: str, values: torch.Tensor) -> None:
         """Note what the layer itself has left in a field, so that it is not taken for another's change."""

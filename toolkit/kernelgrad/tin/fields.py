@@ -79,7 +79,8 @@ class Slot:
     def require_fit(self, tensor: object, batched: bool = False) -> None:
         if not isinstance(tensor, torch.Tensor):
             raise TypeError(f"{self.label} takes a tensor, not {type(tensor).__name__}.")
-        if tensor.shape != (self.leading(tensor) if batched else ()) + self.shape:
+        batch = self.leading(tensor) if batched else ()
+        if tensor.shape != (*batch, *self.shape):
             raise ValueError(
                 f"{self.label} takes shape {self.shape}, but the tensor has shape {tuple(tensor.shape)}. "
                 "A field's shape is fixed when it is made."

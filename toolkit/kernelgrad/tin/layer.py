@@ -18,6 +18,28 @@ class EmptyTin(torch.nn.Module):
 
     A call copies its tensors into the input fields, runs the kernels in order, and returns copies of the
     output fields: one tensor, or a tuple of several. Dimensions before a field's own are a batch.
+
+    Args:
+        device: The device of the fields, such as `"cpu"`. It must be the one that `ti.init()` chose.
+
+    Example:
+        The examples on the methods go on from this one, and build the layer step by step.
+
+        >>> import taichi as ti
+        >>> import torch
+        >>> from kernelgrad.tin import EmptyTin
+        >>> ti.init(arch=ti.cpu)
+        [Taichi] Starting on arch=...
+        >>> x, w, product, y = (ti.field(ti.f32, shape=3, needs_grad=True) for _ in range(4))
+        >>> @ti.kernel
+        ... def multiply():
+        ...     for i in x:
+        ...         product[i] = w[i] * x[i]
+        >>> @ti.kernel
+        ... def shift(amount: ti.f32):
+        ...     for i in y:
+        ...         y[i] = product[i] + amount
+        >>> layer = EmptyTin("cpu")
     """
 
     def __init__(self, device: torch.device | str) -> None:
@@ -30,7 +52,19 @@ class EmptyTin(torch.nn.Module):
         self._finished = False
 
     def register_kernel(self, kernel_or_name: Any, *args: Any, kernel_name: str | None = None) -> Self:
-        """Add a kernel, to be called with `args` after those already registered."""
+        """Add a kernel. Kernels run in the order of their registration, and their gradients in reverse.
+
+        Args:
+            kernel_or_name: A Taichi kernel. A `Tin` also takes the name of one of its object's kernels.
+            *args: The arguments that the kernel is called with. They receive no gradient.
+            kernel_name: A name for `set_kernel_args`, if one kernel is registered several times.
+
+        Returns:
+            This layer, so that calls can be chained.
+
+        Example:
+            >>> layer = layer.register_kernel(multiply).register_kernel(shift, 1.0)
+        """
         self._require_unfinished()
         kernel = self._find_kernel(kernel_or_name)
         if not (callable(kernel) and callable(getattr(kernel, "grad", None))):
@@ -40,19 +74,52 @@ class EmptyTin(torch.nn.Module):
         return self
 
     def register_input_field(self, field: Any, needs_grad: bool | None = None) -> Self:
-        """Add a field that receives the layer's next positional argument."""
+        """Add a field that receives the layer's next positional argument.
+
+        Args:
+            field: A scalar, vector or matrix field.
+            needs_grad: Whether a gradient passes through the field. None means that one does if the field has one.
+
+        Returns:
+            This layer, so that calls can be chained.
+
+        Example:
+            >>> layer = layer.register_input_field(x)
+        """
         inputs = self._program.inputs
         inputs.append(self._new_slot(field, f"Input field {len(inputs)}", needs_grad))
         return self
 
     def register_output_field(self, field: Any, needs_grad: bool | None = None) -> Self:
-        """Add a field that is zeroed before each call and returned after it."""
+        """Add a field that is zeroed before each call, and returned after it.
+
+        Args:
+            field: A scalar, vector or matrix field.
+            needs_grad: Whether a gradient passes through the field. None means that one does if the field has one.
+
+        Returns:
+            This layer, so that calls can be chained.
+
+        Example:
+            >>> layer = layer.register_output_field(y)
+        """
         outputs = self._program.outputs
         outputs.append(self._new_slot(field, f"Output field {len(outputs)}", needs_grad))
         return self
 
     def register_scratch_field(self, field: Any, needs_grad: bool | None = None) -> Self:
-        """Add a field that one kernel fills for another. It is zeroed before each call."""
+        """Add a field that one kernel fills for another. It is zeroed before each call.
+
+        Args:
+            field: A scalar, vector or matrix field.
+            needs_grad: Pass False to accept a floating-point field that has no gradient.
+
+        Returns:
+            This layer, so that calls can be chained.
+
+        Example:
+            >>> layer = layer.register_scratch_field(product)
+        """
         slot = self._new_slot(field, f"Scratch field {len(self._program.scratch)}", needs_grad)
         if needs_grad is None and slot.dtype.is_floating_point and not slot.has_grad:
             raise ValueError(
@@ -70,10 +137,21 @@ class EmptyTin(torch.nn.Module):
         value: torch.Tensor | None = None,
         trainable: bool = False,
     ) -> Self:
-        """Add a field that keeps its values between calls and is saved by `state_dict`.
+        """Add a field that keeps its values between calls, and that `state_dict` saves.
 
-        With `trainable=True` the values live in an `nn.Parameter` called `name`, and are copied into the
-        field before each call. Otherwise they are a buffer. Without a name, the field is known by its index.
+        Args:
+            field: A scalar, vector or matrix field.
+            needs_grad: Whether a gradient passes through the field. None means that one does if the field has one.
+            name: The name of its parameter or buffer. The default is its position among the internal fields.
+            value: Its first values. The default is what the field holds now.
+            trainable: If true, the values live in an `nn.Parameter`, and are copied into the field before
+                each call. Otherwise they are a buffer.
+
+        Returns:
+            This layer, so that calls can be chained.
+
+        Example:
+            >>> layer = layer.register_internal_field(w, name="w", value=torch.ones(3), trainable=True)
         """
         name = str(len(self._internal)) if name is None else name
         if not isinstance(name, str) or not name or "." in name:
@@ -95,19 +173,39 @@ class EmptyTin(torch.nn.Module):
         return self
 
     def finish(self) -> Self:
-        """End the registrations; the layer can now be called."""
+        """End the registrations. The layer can then be called.
+
+        Returns:
+            This layer.
+
+        Example:
+            >>> layer = layer.finish()
+            >>> layer(torch.arange(3.0)).tolist()
+            [1.0, 2.0, 3.0]
+        """
         program = self._program
         program.require_alive()
-        for kind, found in [("kernel", program.steps), ("output_field", program.outputs)]:
-            if not found:
-                raise RuntimeError(f"The layer needs at least one `register_{kind}` before `finish()`.")
+        if not program.steps:
+            raise RuntimeError("The layer needs at least one `register_kernel` before `finish()`.")
+        if not program.outputs:
+            raise RuntimeError("The layer needs at least one `register_output_field` before `finish()`.")
         with TAICHI_LOCK:
             allocate_fields()
         self._finished = True
         return self
 
     def set_kernel_args(self, kernel_or_name: Any, *args: Any) -> None:
-        """Change a kernel's arguments for later calls. A pending backward keeps those that it had."""
+        """Change a kernel's arguments for later calls. A pending backward keeps those that it had.
+
+        Args:
+            kernel_or_name: A registered kernel, or its name.
+            *args: The new arguments.
+
+        Example:
+            >>> layer.set_kernel_args("shift", 10.0)
+            >>> layer(torch.arange(3.0)).tolist()
+            [10.0, 11.0, 12.0]
+        """
         steps = self._program.steps
         matches = [index for index, step in enumerate(steps) if _is_step(kernel_or_name, step)]
         if not matches:
@@ -122,7 +220,17 @@ class EmptyTin(torch.nn.Module):
         steps[matches[0]] = Step(step.name, step.kernel, _checked_args(args))
 
     def set_weight_field(self, name_or_index: str | int, tensor: torch.Tensor) -> None:
-        """Overwrite an internal field, and its parameter or buffer."""
+        """Overwrite an internal field, and its parameter or buffer.
+
+        Args:
+            name_or_index: The field's name, or its position among the internal fields.
+            tensor: The new values, in the field's shape.
+
+        Example:
+            >>> layer.set_weight_field("w", torch.zeros(3))
+            >>> layer.w.tolist()
+            [0.0, 0.0, 0.0]
+        """
         self._program.require_alive()
         names = list(self._internal)
         is_index = isinstance(name_or_index, int) and 0 <= name_or_index < len(names)
@@ -135,6 +243,18 @@ class EmptyTin(torch.nn.Module):
             self._show_in_field(name, values)
 
     def forward(self, *inputs: torch.Tensor) -> Any:
+        """Run the kernels. As with any module, call the layer itself and not this method.
+
+        Args:
+            *inputs: A tensor for each input field, with the field's dtype. Its shape ends in the field's.
+
+        Returns:
+            A copy of the output field, or a tuple of copies if there are several.
+
+        Example:
+            >>> layer(torch.ones(5, 3)).shape
+            torch.Size([5, 3])
+        """
         # The compiler cannot trace a launch, so it leaves the whole call out of its graph.
         run = torch.compiler.disable(self._run) if torch.compiler.is_compiling() else self._run
         outputs = run(inputs)
@@ -219,7 +339,9 @@ class EmptyTin(torch.nn.Module):
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        for name in () if keep_vars else self._program.residents:
+        if keep_vars:
+            return
+        for name in self._program.residents:
             # A snapshot, since the next call may change the buffer.
             destination[prefix + name] = destination[prefix + name].clone()
 
@@ -238,7 +360,38 @@ class EmptyTin(torch.nn.Module):
 
 
 class Tin(EmptyTin):
-    """A layer made from a `@ti.data_oriented` object, whose kernels can be registered by name."""
+    """A layer made from a `@ti.data_oriented` object, whose kernels can be registered by name.
+
+    It has all the methods of `EmptyTin`.
+
+    Args:
+        data_oriented: An instance of a `@ti.data_oriented` class, which holds the fields and the kernels.
+        device: The device of the fields, such as `"cpu"`. It must be the one that `ti.init()` chose.
+
+    Example:
+        >>> import taichi as ti
+        >>> import torch
+        >>> from kernelgrad.tin import Tin
+        >>> ti.init(arch=ti.cpu)
+        [Taichi] Starting on arch=...
+        >>> @ti.data_oriented
+        ... class Square:
+        ...     def __init__(self):
+        ...         self.x = ti.field(ti.f32, shape=3, needs_grad=True)
+        ...         self.y = ti.field(ti.f32, shape=3, needs_grad=True)
+        ...
+        ...     @ti.kernel
+        ...     def run(self):
+        ...         for i in self.x:
+        ...             self.y[i] = self.x[i] * self.x[i]
+        >>> op = Square()
+        >>> square = Tin(op, device="cpu").register_kernel("run")
+        >>> square = square.register_input_field(op.x).register_output_field(op.y).finish()
+        >>> x = torch.arange(3.0, requires_grad=True)
+        >>> square(x).sum().backward()
+        >>> x.grad
+        tensor([0., 2., 4.])
+    """
 
     def __init__(self, data_oriented: Any, device: torch.device | str) -> None:
         if isinstance(data_oriented, type) or not getattr(data_oriented, "_data_oriented", False):
@@ -273,10 +426,10 @@ def _is_step(kernel_or_name: Any, step: Step) -> bool:
     if isinstance(kernel_or_name, str):
         return kernel_or_name == step.name
     # Taichi makes a new wrapper at each `owner.kernel`, so compare what is inside.
-    return all(
-        getattr(kernel_or_name, part, None) is getattr(step.kernel, part, None)
-        for part in ("_primal", "_kernel_owner")
-    ) and (hasattr(step.kernel, "_primal") or kernel_or_name == step.kernel)
+    for part in ("_primal", "_kernel_owner"):
+        if getattr(kernel_or_name, part, None) is not getattr(step.kernel, part, None):
+            return False
+    return hasattr(step.kernel, "_primal") or kernel_or_name == step.kernel
 
 
 def _checked_args(args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -298,10 +451,13 @@ def _as_batch(program: Program, tensors: list[torch.Tensor]) -> list[torch.Tenso
     for slot, tensor in zip(slots, tensors, strict=True):
         slot.require_fit(tensor, batched=slot in program.inputs)
     rank = len(batch_shape(slots, tensors))
-    return [
-        tensor[(None,) * (rank - len(slot.leading(tensor)))] if rank else tensor
-        for slot, tensor in zip(slots, tensors, strict=True)
-    ]
+    if rank == 0:
+        return tensors
+    batched = []
+    for slot, tensor in zip(slots, tensors, strict=True):
+        new_axes = (None,) * (rank - len(slot.leading(tensor)))
+        batched.append(tensor[new_axes])
+    return batched
 
 
 def _autocast(tensor: Any, slot: Slot) -> Any:

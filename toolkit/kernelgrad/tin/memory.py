@@ -62,7 +62,9 @@ class ThroughKernels:
     """On a GPU, Taichi launches on the default stream, whichever one PyTorch is using."""
 
     def __init__(self, field: Any, shape: tuple[int, ...], device: torch.device) -> None:
-        self._field, self._shape, self._device = field, shape, device
+        self._field = field
+        self._shape = shape
+        self._device = device
 
     def write(self, tensor: torch.Tensor) -> None:
         # Taichi attaches a `.grad` to any tensor that requires one, hence the detach.
@@ -103,7 +105,8 @@ def _array_over(field: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     evenly_spaced = all(firsts[at] == start + np.dot(at, along_element) for at in np.ndindex(firsts.shape))
     if not evenly_spaced or (along_field != along_field[0]).any():
         return None
-    dtype, strides = np.dtype(to_numpy_type(field.dtype)), [*along_field[0].tolist(), *along_element]
+    dtype = np.dtype(to_numpy_type(field.dtype))
+    strides = [*along_field[0].tolist(), *along_element]
     length = dtype.itemsize + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     return np.ndarray(shape, dtype, (ctypes.c_byte * length).from_address(start), strides=strides)
 

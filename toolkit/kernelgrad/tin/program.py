@@ -124,7 +124,8 @@ class Call:
             if is_wanted and slot.needs_grad
         }
         internals = [slot for slot in program.internals.values() if slot.has_grad]
-        steps, totals = [step.frozen() for step in self.steps], program.grads_since_forward
+        steps = [step.frozen() for step in self.steps]
+        totals = program.grads_since_forward
         with self._using_fields(may_change_residents=False):
             for row in rows:
                 if not self._is_undisturbed(sources, row):
@@ -155,7 +156,8 @@ class Call:
 
     def _is_undisturbed(self, sources: Sequence[Tensor], row: Row) -> bool:
         """Whether the fields are as forward left them. A layer can write an internal one with no launch."""
-        ended_at, self.ended_at = self.ended_at, None
+        ended_at = self.ended_at
+        self.ended_at = None
         held = zip(self.program.sources, sources, strict=True)
         return ended_at == field_uses() and all(slot.values.holds(_row_of(each, row)) for slot, each in held)
 

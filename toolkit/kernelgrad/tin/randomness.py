@@ -13,13 +13,15 @@ from taichi.lang.kernel_impl import Func, Kernel
 @contextmanager
 def refusing_random_kernels() -> Iterator[None]:
     """Watches launches, since a registered step may be a Python function that launches several kernels."""
-    ensure_compiled, thread = Kernel.ensure_compiled, threading.current_thread()
+    ensure_compiled = Kernel.ensure_compiled
+    thread = threading.current_thread()
 
     def checked(kernel: Any, *args: Any) -> Any:
         key = ensure_compiled(kernel, *args)
         if threading.current_thread() is thread:
             # A kernel can be built again, after `ti.init()` for one, so the verdict belongs to the build.
-            verdicts, build = vars(kernel).setdefault("_draws", {}), (key, kernel.compiled_kernels[key])
+            verdicts = vars(kernel).setdefault("_draws", {})
+            build = (key, kernel.compiled_kernels[key])
             if build not in verdicts:
                 verdicts[build] = _draws(kernel, lambda: ensure_compiled(kernel, *args))
             if verdicts[build]:
@@ -36,7 +38,9 @@ def refusing_random_kernels() -> Iterator[None]:
 
 def _draws(kernel: Any, translate: Callable[[], object]) -> bool:
     """A built kernel cannot be inspected, so its Python is translated once more, and the result dropped."""
-    make_draw, call, draws = core.make_rand_expr, Func.__call__, []
+    make_draw = core.make_rand_expr
+    call = Func.__call__
+    draws = []
 
     def noted(*args: Any) -> Any:
         draws.append(args)

@@ -10,6 +10,8 @@ import taichi as ti
 from taichi._snode.snode_tree import SNodeTree
 from taichi.lang import impl
 
+__all__ = ["guard_fields"]
+
 _FIELD_BATCHES = 512
 # Taichi does not say which thread started it. If that was before the guards, it is taken to be one of these.
 _LIKELY_STARTERS = {threading.main_thread(), threading.current_thread()}
@@ -30,7 +32,15 @@ def running_taichi() -> Any:
 
 @functools.cache
 def guard_fields() -> None:
-    """Install the guards, before or after `ti.init()`. Calling this again changes nothing."""
+    """Make Taichi raise an error where making a field would end the process, or spoil every later call.
+
+    This changes Taichi for the whole process. Making a layer calls it. You can call it before or after
+    `ti.init()`, and calling it again changes nothing.
+
+    Example:
+        >>> from kernelgrad.tin.runtime import guard_fields
+        >>> guard_fields()
+    """
     _wrap(impl.PyTaichi, "create_program", _remember_thread)
     _wrap(ti.FieldsBuilder, "_finalize", _refuse_fatal_batch)
     _wrap(impl.PyTaichi, "materialize", _pass_over_shapeless_fields)
@@ -73,7 +83,12 @@ def destroyed_fields() -> dict[int, Any]:
 
 def _wrap(owner: type, name: str, guard: Callable[..., Any]) -> None:
     method = getattr(owner, name)
-    setattr(owner, name, functools.wraps(method)(lambda *args, **kwargs: guard(method, *args, **kwargs)))
+
+    @functools.wraps(method)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        return guard(method, *args, **kwargs)
+
+    setattr(owner, name, guarded)
 
 
 def _counted(use: Callable[[Any], Any], owner: Any) -> Any:
@@ -109,17 +124,18 @@ def _refuse_fatal_batch(finalize: Callable[..., Any], *args: Any, **kwargs: Any)
 
 
 def _pass_over_shapeless_fields(materialize: Callable[[Any], None], runtime: Any) -> None:
-    """Taichi would refuse every launch for the sake of one such field, long after its code was mended."""
+    """Taichi would refuse every launch for the sake of one such field, long after its code was fixed."""
     waiting = _shapeless(runtime)
     for name, held in waiting.items():
-        setattr(runtime, name, [each for each in getattr(runtime, name) if id(each) not in map(id, held)])
+        held_ids = {id(each) for each in held}
+        setattr(runtime, name, [each for each in getattr(runtime, name) if id(each) not in held_ids])
     try:
         materialize(runtime)
     except FieldError:
         raise
     except RuntimeError as error:
         raise type(error)(
-            f"{error}\n\nEvery launch raises this until it is mended. Making new fields does not mend it: "
+            f"{error}\n\nEvery launch raises this until it is fixed. Making new fields does not fix it: "
             "if you have done that, restart the Jupyter kernel, or Python."
         ) from None
     finally:

@@ -1,4 +1,4 @@
-"""PyTorch's own operations must never be accused, and seldom be left undecided."""
+"""PyTorch's own operations must never be accused, and rarely be left undecided."""
 
 import pytest
 import torch
@@ -99,7 +99,7 @@ def reports(name, **options):
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
-def test_sound_operation_is_not_accused_and_seldom_undecided(name):
+def test_sound_operation_is_not_accused_and_rarely_undecided(name):
     found = list(reports(name))
     assert [report for report in found if not report.ok] == []
     assert len([report for report in found if report.undecided]) <= 1
