@@ -12,4 +12,4 @@ python=$prefix/bin/python
 
 [ $# != 0 ] || set -- solutions
 # The cell installed the last commit, but the lessons are to run on the working tree.
-PYTHONPATH=$PWD "$python" -m pytest "$@"
+PYTHONPATH=$PWD:$PWD/toolkit "$python" -m pytest "$@"

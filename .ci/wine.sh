@@ -25,7 +25,7 @@ trap 'wineserver --kill || true' EXIT
 export LINUX_ZIG=$tools/lib/python3.12/site-packages/ziglang/zig
 [ -f "$prefix/bcryptprimitives.dll" ] ||
   "$LINUX_ZIG" cc -target x86_64-windows-gnu -O2 -shared .ci/wine/bcryptprimitives.c -o "$prefix/bcryptprimitives.dll"
-export PYTHONPATH="Z:$PWD;Z:$PWD/.ci/wine" WINEPATH="Z:$prefix;Z:$prefix/Library/bin"
+export PYTHONPATH="Z:$PWD;Z:$PWD/toolkit;Z:$PWD/.ci/wine" WINEPATH="Z:$prefix;Z:$prefix/Library/bin"
 # The traps of a learner's laptop: conda's CXX, and a name with a space and an accent.
 export CXX=cl.exe COURSE_CACHE_DIR='C:\Zoë Family\cache'
 

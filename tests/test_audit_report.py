@@ -1,6 +1,7 @@
 import torch
 
-from course_lib.notebook.audit_report import audit, finding_html
+from course_lib import audit
+from course_lib.notebook.audit_report import finding_html
 from kernelgrad.audit import Finding
 
 X = torch.linspace(1, 2, 20, requires_grad=True)

@@ -64,7 +64,7 @@ def test_an_install_teaches_presents_and_grades(route, lesson, tmp_path):
 
     home = run(python, "-c", "import course_lib; print(course_lib.__path__[0])", cwd=tmp_path)
     assert Path(home.strip()) == packages / "course_lib"
-    assert (packages / "course_lib" / "py.typed").exists()
+    assert (packages / "course_lib" / "py.typed").exists() and (packages / "kernelgrad" / "py.typed").exists()
     assert "MIT" in next(packages.glob("differentiable_kernels-*/licenses/LICENSE")).read_text()
 
     run(course, "init", "lessons", cwd=tmp_path)
@@ -92,6 +92,14 @@ def test_an_install_teaches_presents_and_grades(route, lesson, tmp_path):
         run(course, "new", "quiz", cwd=tmp_path)
         run(course, "build", "quiz", cwd=tmp_path)
         assert ": passed" in (tmp_path / "quiz/solutions/quiz.ipynb").read_text("utf-8")
+
+
+def test_an_editable_install_exposes_the_toolkit(tmp_path):
+    programs, _ = environment_in(tmp_path / "environment")
+    python = programs / "python"
+    run(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", "--editable", CHECKOUT, cwd=tmp_path)
+    code = "import importlib.util; print(importlib.util.find_spec('kernelgrad').origin)"
+    assert Path(run(python, "-c", code, cwd=tmp_path).strip()) == CHECKOUT / "toolkit/kernelgrad/__init__.py"
 
 
 def link_with_its_needs(name, folder):
