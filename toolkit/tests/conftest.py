@@ -6,6 +6,8 @@ import pytest
 import torch
 
 os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
+# Idle OpenMP threads would otherwise spin on the cores that the kernels need.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def pytest_itemcollected(item):

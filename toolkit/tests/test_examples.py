@@ -2,6 +2,8 @@
 
 import doctest
 import inspect
+import subprocess
+import sys
 from importlib import import_module
 
 import pytest
@@ -40,11 +42,27 @@ def test_slang(tmp_path, monkeypatch):
     run_examples(owners, tmp_path, monkeypatch)
 
 
-@pytest.mark.slow
-def test_tin(tmp_path, monkeypatch):
+def as_script(owner):
+    examples = doctest.DocTestParser().get_examples(owner.__doc__)
+    assert examples, owner
+    lines = []
+    for example in examples:
+        if example.want:
+            lines.append(f"assert repr({example.source.strip()}) == {example.want.strip()!r}")
+        else:
+            lines.append(example.source)
+    return "\n".join(lines)
+
+
+@pytest.mark.integration
+def test_tin(tmp_path):
+    """From a file, since Taichi reads a kernel's source."""
     pytest.importorskip("taichi")
     tin = kernelgrad.tin
     methods = [
         method for name, method in vars(tin.EmptyTin).items() if name[0] != "_" and name != "extra_repr"
     ]
-    run_examples([tin.EmptyTin, *methods, tin.Tin, *public(tin.runtime)], tmp_path, monkeypatch)
+    owners = [tin.EmptyTin, *methods, tin.Tin, *public(tin.runtime)]
+    (tmp_path / "examples.py").write_text("\n".join(map(as_script, owners)), "utf-8")
+    child = subprocess.run([sys.executable, tmp_path / "examples.py"], capture_output=True, text=True)
+    assert child.returncode == 0, child.stderr

@@ -29,7 +29,6 @@ class EmptyTin(torch.nn.Module):
         >>> import torch
         >>> from kernelgrad.tin import EmptyTin
         >>> ti.init(arch=ti.cpu)
-        [Taichi] Starting on arch=...
         >>> x, w, product, y = (ti.field(ti.f32, shape=3, needs_grad=True) for _ in range(4))
         >>> @ti.kernel
         ... def multiply():
@@ -373,7 +372,6 @@ class Tin(EmptyTin):
         >>> import torch
         >>> from kernelgrad.tin import Tin
         >>> ti.init(arch=ti.cpu)
-        [Taichi] Starting on arch=...
         >>> @ti.data_oriented
         ... class Square:
         ...     def __init__(self):
