@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..auditing import Finding, audit, describe_mismatch
+from kernelgrad.audit import Finding, audit, describe_mismatch
+
 from .mistakes import Mistake, WrongKind
 from .steps import GRADIENT, SOUND, VALUES, Step, Steps
 

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..slang import inspection
-from ..slang.inspection import Module
+from kernelgrad.slang import inspection
+from kernelgrad.slang.inspection import Module
+
 from ._comparing import expect, reference_vjp, uniform
 from .mistakes import Mistake, WrongKind
 from .steps import GRADIENT, SOUND, VALUES, Step, Steps, explained, run_steps

@@ -1,0 +1,298 @@
+"""slangtorch's interface: module.kernel(...).launchRaw(...), on the device of the tensors."""
+
+import contextlib
+import functools
+import warnings
+from collections import namedtuple
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from . import cuda
+from .arguments import Arguments, DiffTensorView
+from .compile import compile_slang
+from .cpu import CpuKernel
+from .faults import Size
+from .library import Checks, Library, load_library
+from .listing import Line
+from .signature import SUFFIXES, Parameter
+from .source import Source
+from .tracing import source_line
+
+
+@dataclass
+class RaceCheck:
+    """What `race_check` yields.
+
+    Attributes:
+        atomics: How many atomic additions into tensors the launches have made so far.
+    """
+
+    atomics: int = 0
+
+
+_always_checked = ContextVar("always_checked", default=False)
+_race_check: ContextVar[RaceCheck | None] = ContextVar("race_check", default=None)
+_launch_hook: ContextVar[Callable[["Launch"], object] | None] = ContextVar("launch_hook", default=None)
+
+
+@contextlib.contextmanager
+def always_checked() -> Iterator[None]:
+    """Within this context, even a module that was loaded with `checked=False` launches a checked build.
+
+    Example:
+        >>> with inspection.always_checked():
+        ...     module.square(x=x, y=y).launchRaw((4, 1, 1), (1, 1, 1))
+        Traceback (most recent call last):
+        IndexError: kernel 'square', thread 3, read x[3], but x has 3 elements...
+    """
+    token = _always_checked.set(True)
+    try:
+        yield
+    finally:
+        _always_checked.reset(token)
+
+
+@contextlib.contextmanager
+def race_check() -> Iterator[RaceCheck]:
+    """Within this context, every launch on the CPU is checked for races, however its module was loaded.
+
+    Yields:
+        A `RaceCheck`, which counts the atomic additions.
+
+    Raises:
+        Race: From the first launch that has one.
+
+    Example:
+        >>> with inspection.race_check() as check:
+        ...     module.square(x=x, y=y).launchRaw((3, 1, 1), (1, 1, 1))
+        >>> check.atomics
+        0
+    """
+    check = RaceCheck()
+    token = _race_check.set(check)
+    try:
+        yield check
+    finally:
+        _race_check.reset(token)
+
+
+@contextlib.contextmanager
+def on_launch(hook: Callable[["Launch"], object]) -> Iterator[None]:
+    """Within this context, report each launch just before it runs.
+
+    Args:
+        hook: A function that is called with the `Launch`.
+
+    Example:
+        >>> with inspection.on_launch(lambda launch: print(launch.kernel_name, launch.mode)):
+        ...     module.square(x=x, y=y).launchRaw((3, 1, 1), (1, 1, 1))
+        square forward
+    """
+    token = _launch_hook.set(hook)
+    try:
+        yield
+    finally:
+        _launch_hook.reset(token)
+
+
+class Module:
+    """Compiled Slang, as `loadModule` returns it. Its attributes are the source's kernels and argument structs."""
+
+    def __init__(self, source: Source, checks: Checks, cuda_options: dict[str, Any]) -> None:
+        self._source = source
+        self._checks = checks
+        self._cuda_options = cuda_options
+        self._compiled = compile_slang(source)
+        self._libraries: dict[Checks, Library] = {}
+        self._kernels = {name: Kernel(self, name, about) for name, about in self._compiled.kernels.items()}
+        parts = [part for k in self._kernels.values() for p in k.parameters for part in p.walk()]
+        structs = [part for part in parts if part.kind == "struct"]
+        for struct in structs:
+            fields = [field.name for field in struct.parts]
+            vars(self)[struct.type] = namedtuple(struct.type, fields, rename=True)
+        vars(self).update(self._kernels, DiffTensorView=DiffTensorView)
+        # With a GPU the CPU build may never be needed. Without one, it should not slow the first launch.
+        if self._kernels and not torch.cuda.is_available():
+            self._library(checks)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name in self._compiled.host_functions:
+            raise NotImplementedError(
+                f"'{name}' is a [TorchEntryPoint], which is host code that only slangtorch itself runs, on a GPU. "
+                "Mark its kernel [AutoPyBindCUDA] [CUDAKernel], make the outputs in Python, and call launchRaw."
+            )
+        raise AttributeError(
+            f"{self._source.label} has no kernel '{name}'. "
+            f"Its kernels: {', '.join(self._kernels) or 'none'}. "
+            "A kernel needs both [AutoPyBindCUDA] and [CUDAKernel]."
+        )
+
+    def __repr__(self) -> str:
+        return f"<Slang module {self._source.label}: {', '.join(self._kernels) or 'no kernels'}>"
+
+    def _library(self, checks: Checks) -> Library:
+        if checks not in self._libraries:
+            tensors = max(
+                (len(kernel.cpu["forward"].tensors) for kernel in self._kernels.values()), default=0
+            )
+            self._libraries[checks] = load_library(self._compiled, checks, tensors)
+        return self._libraries[checks]
+
+    @functools.cached_property
+    def _slangtorch(self) -> Any:
+        return cuda.load(self._source, self._cuda_options)
+
+
+class Kernel:
+    def __init__(self, module: Module, name: str, about: dict[str, Any]) -> None:
+        self.module = module
+        self.name = name
+        self.parameters = [Parameter.from_json(row) for row in about["parameters"]]
+        self.names = dict.fromkeys(parameter.name for parameter in self.parameters).keys()
+        self._lines: dict[int, Line | None] = {}
+        self.flaws = {mode: facts["flaw"] for mode, facts in about["modes"].items()}
+        self.cpu = {
+            mode: CpuKernel(
+                self.title(mode), f"launch_{name}{SUFFIXES[mode]}", self.parameters, facts, self._line
+            )
+            for mode, facts in about["modes"].items()
+        }
+
+    def __call__(self, /, *positional: Any, **values: Any) -> "Launch":
+        return self._bind("forward", positional, values)
+
+    def bwd(self, /, *positional: Any, **values: Any) -> "Launch":
+        return self._bind("bwd", positional, values)
+
+    def fwd(self, /, *positional: Any, **values: Any) -> "Launch":
+        return self._bind("fwd", positional, values)
+
+    def __repr__(self) -> str:
+        return f"<Slang kernel {self.name}({', '.join(self.names)})>"
+
+    def title(self, mode: str) -> str:
+        return f"kernel '{self.name}'" if mode == "forward" else f"kernel '{self.name}.{mode}'"
+
+    def _line(self, site: int) -> Line | None:
+        if site not in self._lines:
+            self._lines[site] = source_line(self.module._compiled, self.module._source, self.name, site)
+        return self._lines[site]
+
+    def _bind(self, mode: str, positional: tuple, values: dict[str, Any]) -> "Launch":
+        if mode not in self.cpu:
+            raise ValueError(f"kernel '{self.name}' has no .{mode}. Mark it [Differentiable].")
+        if flaw := self.flaws[mode]:
+            raise ValueError(f"{self.title(mode)} {flaw}")
+        if positional or values.keys() != self.names:
+            problems = [f"has no argument '{name}'" for name in values if name not in self.names]
+            problems += [f"is missing '{name}'" for name in self.names if name not in values]
+            problem = "takes keyword arguments only" if positional else " and ".join(problems)
+            raise ValueError(f"{self.title(mode)} {problem}. Its arguments: {', '.join(self.names)}.")
+        arguments = Arguments(mode)
+        try:
+            for parameter in self.parameters:
+                arguments.add(parameter, values[parameter.name])
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{self.title(mode)}: {error}") from None
+        return Launch(self, arguments)
+
+
+class Launch:
+    """A kernel with its arguments, as `module.kernel(...)` returns it. Nothing runs until `launchRaw`.
+
+    Attributes:
+        module: The kernel's `Module`.
+        kernel_name: The kernel's name in the source.
+        mode: `"forward"`, `"bwd"` or `"fwd"`.
+    """
+
+    def __init__(self, kernel: Kernel, arguments: Arguments) -> None:
+        self.module = kernel.module
+        self.kernel_name = kernel.name
+        self.mode = arguments.mode
+        self._kernel = kernel
+        self._arguments = arguments
+
+    def __repr__(self) -> str:
+        return f"<{self._kernel.title(self.mode)}: call .launchRaw(blockSize=..., gridSize=...) to run it>"
+
+    def launchRaw(self, blockSize: Size, gridSize: Size) -> None:
+        """Run the kernel, which writes its results into the tensors that it was given.
+
+        Args:
+            blockSize: The threads in a block, as a tuple of three integers.
+            gridSize: The blocks in the grid, as a tuple of three integers.
+
+        Example:
+            >>> module.square(x=x, y=y).launchRaw(blockSize=(3, 1, 1), gridSize=(1, 1, 1))
+            >>> y
+            tensor([0., 1., 4.])
+        """
+        kernel = self._kernel.cpu[self.mode]
+        arguments = self._arguments
+        _check_sizes(kernel.title, blockSize, gridSize)
+        if hook := _launch_hook.get():
+            hook(self)
+        incomplete = False
+        for tensor in arguments.tensors:
+            if tensor is None:
+                # Only a checked build notices that a derivative touches a gradient that was left out.
+                incomplete = self.mode != "forward"
+            elif not tensor.is_cpu:
+                return self._launch_on_gpu(blockSize, gridSize)
+        checks = self.module._checks
+        if watcher := _race_check.get():
+            checks = Checks.RACES
+        elif checks is Checks.NONE and (incomplete or _always_checked.get()):
+            checks = Checks.INDICES
+        atomics = kernel.launch(self.module._library(checks), arguments, blockSize, gridSize)
+        if watcher:
+            watcher.atomics += atomics
+
+    def _launch_on_gpu(self, block: Size, grid: Size) -> None:
+        kernel = self._kernel.cpu[self.mode]
+        pairs = zip(kernel.tensors, self._arguments.tensors, strict=True)
+        devices = {tensor.device: parameter.label for parameter, tensor in pairs if tensor is not None}
+        device = next(iter(devices))
+        if len(devices) > 1 or device.type != "cuda":
+            places = " and ".join(f"{label} is on {place}" for place, label in devices.items())
+            raise ValueError(f"{kernel.title}: {places}. Put every tensor on the CPU, or on one CUDA device.")
+        if self.module._checks is Checks.RACES:
+            warnings.warn(
+                f"{kernel.title} is not checked for races, since its tensors are on a GPU.", stacklevel=3
+            )
+        if 0 in grid:  # what empty tensors give, and CUDA refuses
+            return
+        with torch.cuda.device(device):  # slangtorch launches on the current device's stream
+            function = getattr(self.module._slangtorch, self.kernel_name)
+            if self.mode != "forward":
+                function = getattr(function, self.mode)
+            function(**cuda.keywords(self._kernel.parameters, self._arguments)).launchRaw(block, grid)
+
+
+def _check_sizes(title: str, block: Size, grid: Size) -> None:
+    if not (isinstance(block, tuple) and isinstance(grid, tuple) and len(block) == len(grid) == 3):
+        raise ValueError(f"{title}: blockSize and gridSize must be tuples of 3, not {block!r} and {grid!r}.")
+    _check_limits(title, *block, *grid)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _check_limits(title: str, *sizes: int) -> None:
+    """CUDA's limits, so that a launch that works here works on a GPU."""
+    block, grid = sizes[:3], sizes[3:]
+    if not all(isinstance(size, int) for size in sizes):
+        raise ValueError(f"{title}: blockSize and gridSize must hold integers, not {block} and {grid}.")
+    if min(block) < 1 or block[0] * block[1] * block[2] > 1024 or block[2] > 64:
+        raise ValueError(
+            f"{title}: blockSize is {block}, but a block has 1 to 1024 threads, at most 64 along z."
+        )
+    if min(grid) < 0 or grid[0] >= 1 << 31 or grid[1] > 65535 or grid[2] > 65535:
+        raise ValueError(
+            f"{title}: gridSize is {grid}, but a grid has 0 to (2**31 - 1, 65535, 65535) blocks."
+        )
