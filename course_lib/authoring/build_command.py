@@ -13,7 +13,8 @@ from ..notebook.catalogue import (
     put_on_course_path,
 )
 from ..notebook.files import write_whole
-from ..notebook.folders import LessonError, LessonFolder, nearest
+from ..notebook.folders import LessonError, LessonFolder
+from ..notebook.spelling import nearest
 from .building import build, drift, refresh_prose
 from .readme import with_lesson_list
 

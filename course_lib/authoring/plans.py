@@ -1,29 +1,43 @@
 """A workshop's plan: a TOML file that makes one timed deck from parts of several lessons."""
 
 import html
-import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from ..notebook.catalogue import COURSE_ROOT
-from ..notebook.folders import LessonFolder, nearest, require_keys
+from ..notebook.folders import LessonFolder
+from ..notebook.spelling import nearest
+from ..notebook.toml_files import Text, Texts, TomlFile
 from ._deck import Deck, Slide
 
 _OWN_PLANS = COURSE_ROOT / "solutions" / "plans"
-_PLAN_KEYS = {"title": str, "start": str}
-_PART_KEYS = {"title": str, "lesson": str, "minutes": int, "exercises": list, "slides": list}
+_TimeOfDay = Annotated[str, Meta(pattern=r"^\d\d?:[0-5]\d\Z", description='a time of day, such as "9:00"')]
+_PartTables = Annotated[
+    list[dict[str, Any]],
+    Meta(min_length=1, description="one or more tables that start with the line [[part]]"),
+]
+
+
+@dataclass(frozen=True)
+class _Settings:
+    title: Annotated[str, Meta(min_length=1, description="some words in quotes")]
+    part: _PartTables
+    start: _TimeOfDay = "0:00"
 
 
 @dataclass(frozen=True)
 class Part:
-    minutes: int
-    title: str = ""
-    lesson: str = ""
-    exercises: list[str] = field(default_factory=list)
-    slides: list[str] | None = None
+    minutes: Annotated[int, Meta(ge=1, description="a whole number, 1 or more")]
+    title: Text = ""
+    lesson: Text = ""
+    exercises: Texts = field(default_factory=list)
+    slides: Annotated[list[str] | None, Meta(description="a list of texts in quotes")] = None
+    """None for the whole deck."""
 
 
 @dataclass(frozen=True)
@@ -52,53 +66,45 @@ def find_plan(name_or_file: str) -> Plan:
     return plans[name_or_file]
 
 
-def _read(file: Path) -> Plan:
-    try:
-        settings = tomllib.loads(file.read_text("utf-8-sig"))
-        tables = settings.pop("part", None)
-        if type(tables) is not list or {*map(type, tables)} != {dict}:
-            raise ValueError("it needs some parts, each of which starts with the line [[part]].")
-        _checked(settings, _PLAN_KEYS, "title")
-        parts = [Part(**_checked(table, _PART_KEYS, "minutes")) for table in tables]
-        for part in parts:
-            if part.minutes < 1 or not (part.lesson or (part.title and not (part.exercises or part.slides))):
-                raise ValueError("each [[part]] needs some `minutes`, and a `lesson` or else only a `title`.")
-        if not (start := re.fullmatch(r"(\d\d?):([0-5]\d)", settings.get("start", "0:00"))):
-            raise ValueError('`start` is a time of day, such as "9:00".')
-    except ValueError as error:
-        raise ValueError(f"{file}: {error}") from None
-    return Plan(file, settings["title"], 60 * int(start[1]) + int(start[2]), parts)
-
-
-def _checked(table: dict[str, Any], kinds: Mapping[str, type], required: str) -> dict[str, Any]:
-    require_keys(table, kinds)
-    if not table.get(required):
-        raise ValueError(f"`{required}` is missing or empty.")
-    return table
+def _read(path: Path) -> Plan:
+    file = TomlFile(path)
+    settings = file.table(_Settings)
+    parts = []
+    for index in range(len(settings.part)):
+        part = file.table(Part, ("part", index))
+        is_pause = part.title and not part.exercises and not part.slides
+        if not part.lesson and not is_pause:
+            raise file.error(
+                ("part", index), "needs a `lesson` or else only a `title`, beside its `minutes`."
+            )
+        parts.append(part)
+    hours, minutes = map(int, settings.start.split(":"))
+    return Plan(path, settings.title, 60 * hours + minutes, parts)
 
 
 def arrange(
     plan: Plan, lessons: Mapping[str, LessonFolder], decks: Mapping[str, Deck]
 ) -> list[tuple[Slide, str]]:
     """The plan's slides, each with a footer that names its part and says when it is due."""
-    for name in plan.lessons - decks.keys():
-        raise ValueError(
-            f"{plan.file}: there is no deck {name!r}. Did you mean {nearest(name, [*decks, ''])!r}?"
-        )
+    if missing := plan.lessons - decks.keys():
+        name = min(missing)
+        guess = f" Did you mean {nearest(name, decks)!r}?" if decks else ""
+        raise ValueError(f"{plan.file}: there is no deck {name!r}.{guess}")
     titles = [part.title or lessons[part.lesson].heading for part in plan.parts]
-    starts = [plan.start + sum(part.minutes for part in plan.parts[:at]) for at in range(len(titles) + 1)]
+    starts = list(accumulate((part.minutes for part in plan.parts), initial=plan.start))
     opening = f"<h1>{_text(plan.title)}</h1><p>{_clock(starts[0])} to {_clock(starts[-1])}</p>"
     arranged = [(Slide(opening, ["Ask everyone to start JupyterLab now, with `course lab`."]), "")]
     shown: list[tuple[str, Slide]] = []
-    for at, (part, title) in enumerate(zip(plan.parts, titles, strict=True)):
+    for index, (part, title) in enumerate(zip(plan.parts, titles, strict=True)):
         try:
             slides = _choose(part, decks[part.lesson], shown) if part.lesson else []
             lengths = _lengths(part, slides)
         except ValueError as error:
-            raise ValueError(f"{plan.file}, part {at + 1} ({title}): {error}") from None
-        arranged.append((_route(plan, titles, starts, at), ""))
+            raise ValueError(f"{plan.file}, part {index + 1} ({title}): {error}") from None
+        arranged.append((_route(plan, titles, starts, index), ""))
         for place, slide in enumerate(slides):
-            arranged.append((slide, f"{title} · {_clock(starts[at] + sum(lengths[:place]))}"))
+            due = starts[index] + sum(lengths[:place])
+            arranged.append((slide, f"{title} · {_clock(due)}"))
     return arranged
 
 
@@ -118,7 +124,8 @@ def _choose(part: Part, deck: Deck, shown: list[tuple[str, Slide]]) -> list[Slid
         posed = {exercise for name, each in shown if name == deck.name for exercise in each.poses}
         if skipped := sorted(slide.needs_exercises - posed):
             raise ValueError(f"the slide {slide.heading!r} needs the skipped {' and '.join(skipped)}.")
-        for lesson, heading in slide.needs_slides - {(name, each.heading) for name, each in shown}:
+        if missing := slide.needs_slides - {(name, each.heading) for name, each in shown}:
+            lesson, heading = min(missing)
             raise ValueError(f"the slide {slide.heading!r} needs {heading!r}, of {lesson}, before it.")
         if "**Predict" in slide.text and place + 1 not in kept and place + 1 < len(deck.slides):
             raise ValueError(f"the slide {slide.heading!r} asks for a prediction, so it needs the next one.")
@@ -126,47 +133,63 @@ def _choose(part: Part, deck: Deck, shown: list[tuple[str, Slide]]) -> list[Slid
 
 
 def _places(entries: list[str], deck: Deck) -> list[int]:
-    """Each entry is a heading, or two with `..` between. One that is left out means the deck's own end."""
     headings = [slide.heading for slide in deck.slides]
     places: list[int] = []
     for entry in entries:
-        first, dots, last = (entry, "", "") if entry in headings else map(str.strip, entry.partition(".."))
-        for heading in filter(None, (first, last)):
-            if heading not in headings:
-                raise ValueError(
-                    f"no slide is headed {heading!r}. Did you mean {nearest(heading, headings)!r}?"
-                )
-            if headings.count(heading) > 1:
-                raise ValueError(f"several slides are headed {heading!r}. Name one of their neighbours.")
-        start = headings.index(first) if first else 0
-        end = headings.index(last) if last else len(headings) - 1 if dots else start
-        if end < start or start <= max(places, default=-1):
+        first, last = _ends(entry, headings)
+        if last < first or first <= max(places, default=-1):
             raise ValueError(f"{entry!r} is out of the deck's order.")
-        places += range(start, end + 1)
+        places += range(first, last + 1)
     return places
+
+
+def _ends(entry: str, headings: list[str]) -> tuple[int, int]:
+    """An entry is a heading, or two with `..` between. One that is left out means the deck's own end."""
+    if entry in headings:
+        place = _place_of(entry, headings)
+        return place, place
+    before, dots, after = (text.strip() for text in entry.partition(".."))
+    first = _place_of(before, headings) if before else 0
+    if not dots:
+        return first, first
+    last = _place_of(after, headings) if after else len(headings) - 1
+    return first, last
+
+
+def _place_of(heading: str, headings: list[str]) -> int:
+    if heading not in headings:
+        raise ValueError(f"no slide is headed {heading!r}. Did you mean {nearest(heading, headings)!r}?")
+    if headings.count(heading) > 1:
+        raise ValueError(f"several slides are headed {heading!r}. Name one of their neighbours.")
+    return headings.index(heading)
 
 
 def _lengths(part: Part, slides: list[Slide]) -> list[float]:
     """Each exercise has its minutes, and the other slides share what is left."""
-    working, talks = (
-        sum(sum(slide.poses.values()) for slide in slides),
-        sum(not each.poses for each in slides),
-    )
-    if part.minutes < working + talks:
+    exercise_minutes = [sum(slide.poses.values()) for slide in slides]
+    working, other_slides = sum(exercise_minutes), exercise_minutes.count(0)
+    if part.minutes < working + other_slides:
         raise ValueError(
-            f"it needs at least {working + talks} minutes: {working} for exercises, and one for each other slide."
+            f"it needs at least {working + other_slides} minutes: "
+            f"{working} for exercises, and one for each other slide."
         )
-    return [sum(slide.poses.values()) or (part.minutes - working) / talks for slide in slides]
+    return [minutes or (part.minutes - working) / other_slides for minutes in exercise_minutes]
 
 
 def _route(plan: Plan, titles: list[str], starts: list[int], now: int) -> Slide:
     """The whole plan as a chart, with the part that starts now picked out."""
     rows, total = [], starts[-1] - starts[0]
-    for at, part in enumerate(plan.parts):
-        state = ("now" if at == now else "past" if at < now else "") + " pause" * (not part.lesson)
-        bar = f"margin-left:{(starts[at] - starts[0]) / total:.2%};width:{part.minutes / total:.2%}"
+    for index, part in enumerate(plan.parts):
+        classes = []
+        if index < now:
+            classes.append("past")
+        elif index == now:
+            classes.append("now")
+        if not part.lesson:
+            classes.append("pause")
+        bar = f"margin-left:{(starts[index] - starts[0]) / total:.2%};width:{part.minutes / total:.2%}"
         rows.append(
-            f'<li class="{state}"><time>{_clock(starts[at])}</time><span>{_text(titles[at])}</span>'
+            f'<li class="{" ".join(classes)}"><time>{_clock(starts[index])}</time><span>{_text(titles[index])}</span>'
             f'<span><i style="{bar}"></i></span></li>'
         )
     part, until = plan.parts[now], _clock(starts[now + 1])
@@ -178,7 +201,8 @@ def _route(plan: Plan, titles: list[str], starts: list[int], now: int) -> Slide:
 
 
 def _clock(minutes: float) -> str:
-    return "{}:{:02}".format(*divmod(round(minutes) % (24 * 60), 60))
+    hour, minute = divmod(round(minutes), 60)
+    return f"{hour % 24}:{minute:02}"
 
 
 def _text(words: str) -> str:

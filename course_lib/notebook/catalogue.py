@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .folders import LessonError, LessonFolder, nearest
+from .folders import LessonError, LessonFolder
+from .spelling import nearest
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CHECKOUT = PACKAGE.parent

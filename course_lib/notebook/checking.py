@@ -10,10 +10,11 @@ from ..verify import Exercise
 from . import session
 from .catalogue import Catalogue
 from .feedback import CheckResult, CourseProgress, Hints, Progress
-from .folders import LessonError, LessonFolder, nearest
+from .folders import LessonError, LessonFolder
 from .judging import FAILED, PASSED, UNAVAILABLE, Verdict, judge
 from .record import FILE_NAME, Key, Record
 from .saved import exercises_in
+from .spelling import nearest
 from .standing import Standing, checkable_lessons
 
 

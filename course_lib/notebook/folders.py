@@ -1,38 +1,28 @@
 """One lesson's folder: what its lesson.toml says, and its Python modules."""
 
-import difflib
 import hashlib
 import os
 import re
 import sys
-import tomllib
 import traceback
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from msgspec import Meta
 
 from ..frameworks import NAMES
+from .spelling import nearest
+from .toml_files import Text, Texts, Title, TomlError, TomlFile
 
 if TYPE_CHECKING:
     from ..verify import Exercise
 
-_KEYS = {
-    "title": str,
-    "outcome": str,
-    "part": str,
-    "cover": str,
-    "minutes": int,
-    "frameworks": list,
-    "prerequisites": list,
-    "teaches": list,
-    "earlier_starters": list,
-}
-_IN_WORDS = {str: "text in quotes", int: "a whole number", list: "a list of texts in quotes"}
 # What no check can depend on: the notebooks, their source, and the tests of the checks.
 _NOT_FOR_CHECKS = {"lesson.py", "wrong_answers.py", "lessons", "solutions", "__pycache__"}
 
@@ -44,10 +34,6 @@ class LessonError(ValueError):
         return [str(self)]  # IPython shows this in place of a stack.
 
 
-def nearest(word: object, choices: Iterable[str]) -> str:
-    return difflib.get_close_matches(str(word), list(choices), n=1, cutoff=0)[0]
-
-
 def require_lesson_name(folder: Path) -> None:
     if not re.fullmatch(r"[^\W_][\w-]*", folder.name):
         raise LessonError(
@@ -56,37 +42,53 @@ def require_lesson_name(folder: Path) -> None:
         )
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LessonSettings:
+    """The keys of lesson.toml, which docs/authoring.md describes."""
+
+    title: Title
+    outcome: Text = ""
+    part: Text = "Further lessons"
+    cover: Text = ""
+    minutes: Annotated[int | None, Meta(description="a whole number")] = None
+    frameworks: Texts = field(default_factory=list)
+    prerequisites: Texts = field(default_factory=list)
+    teaches: Texts = field(default_factory=list)
+    earlier_starters: Texts = field(default_factory=list)
+
+
+def _read_settings(path: Path) -> LessonSettings:
+    file = TomlFile(path)
+    settings = file.table(LessonSettings)
+    for name in settings.frameworks:
+        if name not in NAMES:
+            complaint = (
+                f"has {name!r}, which is not one of {list(NAMES)}. Did you mean {nearest(name, NAMES)!r}?"
+            )
+            raise file.error(("frameworks",), complaint, item=name)
+    return settings
+
+
 @dataclass(frozen=True, eq=False)
-class LessonFolder:
+class LessonFolder(LessonSettings):
     """What a folder held when it was read. Read it again to see later edits."""
 
     path: Path
     notebooks_root: Path
     """Holds the generated lessons/ and solutions/."""
-    title: str
-    outcome: str = ""
-    part: str = "Further lessons"
-    cover: str = ""
-    minutes: int | None = None
-    frameworks: Sequence[str] = field(default_factory=list)
-    prerequisites: Sequence[str] = field(default_factory=list)
-    teaches: Sequence[str] = field(default_factory=list)
-    earlier_starters: Sequence[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, path: Path, notebooks_root: Path) -> "LessonFolder":
         require_lesson_name(path)
-        file = path / "lesson.toml"
         try:
-            settings = tomllib.loads(file.read_text("utf-8-sig"))
-            _validate(settings)
+            settings = _read_settings(path / "lesson.toml")
         except FileNotFoundError:
             raise LessonError(f"{path} has no lesson.toml. `course new` writes one to follow.") from None
-        except UnicodeError:
-            raise LessonError(f"{file} is not UTF-8. Save it with that encoding.") from None
-        except (OSError, ValueError) as error:
-            raise LessonError(f"{file}: {error}") from None
-        return cls(path, notebooks_root, **settings)
+        except OSError as error:
+            raise LessonError(f"{path / 'lesson.toml'} cannot be read: {error.strerror}.") from None
+        except TomlError as error:
+            raise LessonError(str(error)) from None
+        return cls(path, notebooks_root, **vars(settings))
 
     @property
     def name(self) -> str:
@@ -110,8 +112,9 @@ class LessonFolder:
         """Changes with any file that the checks could read."""
         digest = hashlib.sha256()
         for parent, folders, files in os.walk(self.path):
-            folders[:] = sorted(filter(_may_serve_checks, folders))
-            for file in (Path(parent, name) for name in sorted(filter(_may_serve_checks, files))):
+            folders[:] = sorted(filter(_may_serve_checks, folders))  # os.walk enters only these
+            for name in sorted(filter(_may_serve_checks, files)):
+                file = Path(parent, name)
                 if file.is_file():
                     digest.update(os.fsencode(file.relative_to(self.path)) + file.read_bytes())
         return digest.hexdigest()
@@ -123,15 +126,21 @@ class LessonFolder:
         listed = getattr(self._module("checks"), "EXERCISES", None)
         if not isinstance(listed, tuple | list) or not all(isinstance(each, Exercise) for each in listed):
             raise LessonError(f"{self.path / 'checks.py'} must define EXERCISES, a list of `Exercise`s.")
+        exercises = {}
         for each in listed:
-            if [other.id for other in listed].count(each.id) > 1:
+            if each.id in exercises:
                 raise LessonError(f"{self.path / 'checks.py'} has two exercises with the id {each.id!r}.")
             if each.framework not in (None, *self.frameworks):
                 raise LessonError(
                     f"{self.path / 'checks.py'}: for {each.id!r}, lesson.toml must list {each.framework!r} in "
                     "`frameworks`."
                 )
-        return {each.id: each for each in listed}
+            exercises[each.id] = each
+        return exercises
+
+    def require_checks(self) -> None:
+        """Load checks.py now, so that a fault in it raises here and not at the first check."""
+        _ = self.exercises
 
     def helpers(self) -> dict[str, Any]:
         """The attributes of `lesson`."""
@@ -153,7 +162,8 @@ class LessonFolder:
         return self._by_exercise("wrong_answers", "ANSWERS")
 
     def _by_exercise(self, stem: str, name: str) -> Mapping[str, Any]:
-        table = {} if (module := self._module(stem)) is None else getattr(module, name, None)
+        module = self._module(stem)
+        table = {} if module is None else getattr(module, name, None)
         if not isinstance(table, Mapping) or not table.keys() <= self.exercises.keys():
             raise LessonError(
                 f"{self.path / stem}.py must define {name}, a dictionary with keys from {list(self.exercises)}."
@@ -189,20 +199,3 @@ class LessonFolder:
 
 def _may_serve_checks(name: str) -> bool:
     return name not in _NOT_FOR_CHECKS and not name.startswith(".")
-
-
-def require_keys(table: Mapping[str, Any], kinds: Mapping[str, type]) -> None:
-    """Each key of a TOML table is a known one, with a value of its kind. A list holds texts."""
-    for key, value in table.items():
-        if key not in kinds:
-            raise ValueError(f"there is no key `{key}`. Did you mean `{nearest(key, kinds)}`?")
-        if type(value) is not kinds[key] or (type(value) is list and {*map(type, value)} - {str}):
-            raise ValueError(f"`{key}` must be {_IN_WORDS[kinds[key]]}, not {value!r}.")
-
-
-def _validate(settings: dict[str, Any]) -> None:
-    require_keys(settings, _KEYS)
-    if not settings.get("title", "").strip():
-        raise ValueError("it needs a `title`.")
-    for framework in set(settings.get("frameworks", ())) - set(NAMES):
-        raise ValueError(f"`frameworks` has {framework!r}, which is not one of {list(NAMES)}.")

@@ -47,7 +47,7 @@ class Lesson:
 def lesson(name: str) -> Lesson:
     """Start the frameworks that a lesson needs. Safe to run again."""
     folder = lesson_for_notebook(name)
-    folder.exercises  # noqa: B018 (a broken checks.py is heard of in the first cell)
+    folder.require_checks()
     device = frameworks.chosen_device()
     missing = {}
     for framework in folder.frameworks:

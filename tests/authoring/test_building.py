@@ -32,9 +32,9 @@ def test_a_slang_starter_is_uncommented():
         ("lesson.py", f'exercise="{EXERCISE}"', 'exercise="other"', "but checks.py has"),
         ("lesson.py", ", softplus_backward)", ", abs)", "must be exactly"),
         ("lesson.py", 'lesson("quiz")', 'lesson("renamed")', 'must call `course_lib.lesson("quiz")`'),
-        ("lesson.toml", "minutes = 10", 'minutes = "10"', "`minutes` must be a whole number"),
+        ("lesson.toml", "minutes = 10", 'minutes = "10"', "line 4: `minutes` must be a whole number"),
         ("lesson.toml", "minutes", "minuets", "Did you mean `minutes`?"),
-        ("lesson.toml", "title = ", "# ", "needs a `title`"),
+        ("lesson.toml", "title = ", "# ", "`title` is missing"),
         ("lesson.toml", "minutes = 10", "minutes = ", "line 4"),
         ("lesson.toml", "frameworks = []", 'frameworks = ["Warp"]', "'Warp', which is not one of"),
         (
