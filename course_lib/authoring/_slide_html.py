@@ -1,13 +1,10 @@
-"""A slide as HTML. Maths and highlighting are done here, so a page needs only reveal.js."""
+"""A slide as HTML. Maths and highlighting are done here, so a page needs no script for them."""
 
 import base64
 import html
 import re
-from functools import cache
 from typing import Any
-from xml.etree import ElementTree
 
-import ziamath
 from markdown_it import MarkdownIt
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from pygments import highlight
@@ -17,33 +14,50 @@ from pygments.lexers import get_lexer_by_name
 from ..notebook.folders import LessonError
 from ._deck import Slide
 from ._excerpts import COLUMNS
+from .site._mathml import mathml
 
-_POINTS_PER_EM = 28
 _COVER = "<p>Go on to show it, or press <kbd>X</kbd> to skip it.</p>"
 
 
 def section(slide: Slide, footer: str) -> str:
-    outputs = []
-    for code in slide.code:
-        outputs += [
-            output for output in code.outputs if "image/png" in output.get("data", {})
-        ] or code.outputs
-    body = _render(slide.text) + "".join(map(_output, outputs))
-    kind = "solution" if slide.solves else "exercise" if slide.poses else "title" * body.startswith("<h1")
+    outputs = _shown_outputs(slide)
+    body = _MARKDOWN.render(slide.text) + "".join(map(_output, outputs))
     # What theme/fit.js and the styles size things by.
-    lines = "".join(re.findall(r"(?ms)^```.*?^```", slide.text)).split("\n")
-    sizes = f"--columns:{min(COLUMNS, max(1, *map(len, lines)))};--tallest:{max(map(_height, outputs), default=0)}px"
+    tallest = max(map(_height, outputs), default=0)
+    sizes = f"--columns:{_code_columns(slide.text)};--tallest:{tallest}px"
     exercises = html.escape(" ".join(sorted(slide.exercises)))
-    page = f'<div class="slide {kind}" style="{sizes}" data-exercises="{exercises}">{body}</div>'
+    parts = [
+        f'<div class="slide {_kind(slide, body)}" style="{sizes}" data-exercises="{exercises}">{body}</div>'
+    ]
     if slide.solves:
         label = _NOTES.renderInline(slide.solution_label)
-        page += (
-            f'<p class="label">{label}</p><div class="cover fragment fade-out"><h2>{label}</h2>{_COVER}</div>'
-        )
+        parts.append(f'<p class="label">{label}</p>')
+        parts.append(f'<div class="cover fragment fade-out"><h2>{label}</h2>{_COVER}</div>')
     notes = "".join(map(_NOTES.render, slide.notes))
-    return (
-        f'<section>{page}<footer>{html.escape(footer)}</footer><aside class="notes">{notes}</aside></section>'
-    )
+    parts.append(f'<footer>{html.escape(footer)}</footer><aside class="notes">{notes}</aside>')
+    return f"<section>{''.join(parts)}</section>"
+
+
+def _shown_outputs(slide: Slide) -> list[Any]:
+    """Of a cell that draws pictures, only the pictures."""
+    outputs = []
+    for code in slide.code:
+        pictures = [output for output in code.outputs if "image/png" in output.get("data", {})]
+        outputs += pictures or code.outputs
+    return outputs
+
+
+def _kind(slide: Slide, body: str) -> str:
+    if slide.solves:
+        return "solution"
+    if slide.poses:
+        return "exercise"
+    return "title" if body.startswith("<h1") else ""
+
+
+def _code_columns(markdown: str) -> int:
+    lines = "".join(re.findall(r"(?ms)^```.*?^```", markdown)).split("\n")
+    return min(COLUMNS, max(1, *map(len, lines)))
 
 
 def code_styles() -> str:
@@ -67,30 +81,17 @@ def _output(output: Any) -> str:
 
 
 def _height(output: Any) -> int:
-    """A picture's height in pixels, from its PNG header."""
-    return int.from_bytes(base64.b64decode(output.get("data", {}).get("image/png", "")[:32])[20:24])
-
-
-@cache
-def _render(markdown: str) -> str:
-    """Typesetting is slow, and a slide may be in several plans and PDFs."""
-    return _MARKDOWN.render(markdown)
+    """A picture's height in pixels, from its PNG header. It is 0 for any other output."""
+    picture = output.get("data", {}).get("image/png", "")
+    header = base64.b64decode(picture[:32])
+    return int.from_bytes(header[20:24])
 
 
 def _maths(latex: str, options: dict[str, Any]) -> str:
-    inline = not options["display_mode"]
-    # ziamath drops what is inside \mathrel, which would turn "+=" into "=".
-    spelled = re.sub(r"\\mathrel\{(.)\}=", r"\\;\\text{\1=}\\;", latex)
-    if "\\mathrel" in spelled:
-        raise LessonError(f"A slide cannot show the \\mathrel in {latex!r}.")
-    drawn = ziamath.Latex(spelled, size=_POINTS_PER_EM, inline=inline)
-    svg = drawn.svgxml()
-    # In ems, so that maths scales with the text around it and sits on its baseline.
-    width, height = (float(svg.attrib.pop(side)) / _POINTS_PER_EM for side in ("width", "height"))
-    top = float(svg.attrib["viewBox"].split()[1]) / _POINTS_PER_EM
-    style = f"width:{width:.3f}em;height:{height:.3f}em;vertical-align:{-top - height:.3f}em"
-    svg.attrib.update({"style": style, "role": "img", "aria-label": latex})
-    return ElementTree.tostring(svg, encoding="unicode")
+    try:
+        return mathml(latex, is_block=options["display_mode"])
+    except ValueError as error:
+        raise LessonError(str(error)) from error
 
 
 def _code(code: str, language: str, _attributes: str) -> str:

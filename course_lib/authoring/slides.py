@@ -8,7 +8,6 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from string import Template
 from urllib.parse import quote
@@ -26,7 +25,14 @@ from ._source import read_cells
 from .plans import Plan, arrange, own_plans
 
 _THEME = Path(__file__).with_name("theme")
-_REVEAL_FILES = ("dist/reveal.js", "dist/reveal.css", "LICENSE")
+_VENDORED = Path(__file__).with_name("vendored")
+_VENDORED_FILES = (
+    "reveal.js/reveal.js",
+    "reveal.js/reveal.css",
+    "reveal.js/LICENSE",
+    "stix-two-math/STIXTwoMath-Regular.woff2",
+    "stix-two-math/OFL.txt",
+)
 _THEME_FILES = ("slides.css", "fit.js", "deck.js", "speaker.html")
 _PDFS = {".pdf": "PDF", ".handout.pdf": "PDF without solutions"}
 _BROWSERS = (
@@ -128,14 +134,10 @@ def find_browser() -> str | None:
 
 
 def _assets(folder: Path) -> dict[Path, bytes]:
-    # Found without importing, since we want the package's copy of reveal.js and none of Sphinx.
-    package = find_spec("sphinx_revealjs")
-    if package is None or package.origin is None:
-        raise FileNotFoundError("reveal.js comes from the sphinx-revealjs package, which is not installed.")
-    reveal = Path(package.origin).parent / "_static" / "revealjs"
-    files = [*(reveal / name for name in _REVEAL_FILES), *(_THEME / name for name in _THEME_FILES)]
+    files = [*(_VENDORED / name for name in _VENDORED_FILES), *(_THEME / name for name in _THEME_FILES)]
     assets = {folder / file.name: file.read_bytes() for file in files}
-    assets[folder / "slides.css"] = f"{code_styles()}\n".encode() + assets[folder / "slides.css"]
+    styles = [code_styles().encode(), (_THEME / "maths.css").read_bytes(), assets[folder / "slides.css"]]
+    assets[folder / "slides.css"] = b"\n".join(styles)
     return assets
 
 

@@ -3,12 +3,12 @@
   Reveal.slide(index);
   const slide = section.querySelector(".slide"), all = selector => [...slide.querySelectorAll(selector)];
   const frame = slide.getBoundingClientRect();
-  const outside = all(":scope > *, svg, img, td, li").filter(part => {
+  const outside = all(":scope > *, math, math > *, img, td, li").filter(part => {
     const box = part.getBoundingClientRect();
     return box.width && (box.right > frame.right - 20 || box.bottom > frame.bottom - 20 || box.left < frame.left);
   });
   const prose = slide.cloneNode(true);
-  prose.querySelectorAll("pre, code, svg, .report").forEach(part => part.remove());
+  prose.querySelectorAll("pre, code, .report").forEach(part => part.remove());
   const size = part => parseFloat(getComputedStyle(part).fontSize);
   const scale = image => Math.min(image.clientWidth / image.naturalWidth, image.clientHeight / image.naturalHeight);
   const code = Math.min(...all("pre:not(.output)").map(size)), figure = Math.min(...all("figure img").map(scale));

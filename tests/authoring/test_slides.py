@@ -10,12 +10,13 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from course_lib.authoring._deck import make_deck
+from course_lib.authoring._deck import Slide, make_deck
 from course_lib.authoring._excerpts import COLUMNS, quote, wrap
 from course_lib.authoring._live_deck import live_deck
-from course_lib.authoring._slide_html import _maths
+from course_lib.authoring._slide_html import section
 from course_lib.authoring._source import read_cells, split_answer
 from course_lib.authoring.plans import own_plans
+from course_lib.authoring.site._mathml import mathml
 from course_lib.authoring.slides import write_slides
 from course_lib.cli import main
 from course_lib.notebook.catalogue import PACKAGE
@@ -225,6 +226,7 @@ def test_every_slide_is_whole_and_legible_with_the_network_blocked(decks):
             slides = page.evaluate(FAULTS)
             faults += [f"{name}: {fault}" for slide in slides for fault in slide["faults"]]
             measured += slides
+            assert page.evaluate("[...document.fonts].map(font => font.status)") == ["loaded"]
         assert faults == []
         # A figure's usual numbers are drawn 14 px high.
         for key, least in {"code": 24, "figure": 1.19}.items():
@@ -306,8 +308,12 @@ def test_pdf_without_a_browser_says_so(tmp_path, monkeypatch, capsys):
     assert "needs Chromium" in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
-def test_plus_equals_keeps_its_plus():
-    glyphs = [
-        _maths(latex, {"display_mode": False}).count("<use") for latex in ("a = b", r"a \mathrel{+}= b")
-    ]
-    assert glyphs[1] == glyphs[0] + 1
+def test_a_slides_maths_is_the_sites():
+    page = section(Slide("$\\bar x \\mathrel{+}= y$\n\n$$\\frac{a}{b}$$"), footer="")
+    assert mathml(r"\bar x \mathrel{+}= y", is_block=False) in page
+    assert mathml(r"\frac{a}{b}", is_block=True) in page
+
+
+def test_maths_that_cannot_be_read_is_named():
+    with pytest.raises(LessonError, match=r"Cannot typeset 'x\^1\^2'"):
+        section(Slide("$x^1^2$"), footer="")

@@ -1,4 +1,4 @@
-"""LaTeX as MathML, which browsers draw and read aloud with no script.
+"""LaTeX as MathML, for decks and the site. Browsers draw it and read it aloud with no script.
 
 Chromium has only MathML Core, which infers no accents and little spacing, so they are spelled out here.
 """
@@ -15,6 +15,14 @@ _THIN = "0.17em"
 
 
 def mathml(latex: str, is_block: bool) -> str:
+    """Raises ValueError for LaTeX that cannot be read. theme/maths.css has the styles that go with it."""
+    try:
+        return _convert(latex, is_block)
+    except Exception as error:  # latex2mathml's errors have no common base.
+        raise ValueError(f"Cannot typeset {latex!r}: {error!r}") from error
+
+
+def _convert(latex: str, is_block: bool) -> str:
     root = convert_to_element(latex, display="block" if is_block else "inline")
     for element in root.iter():
         element.text = html.unescape(element.text or "")
@@ -32,9 +40,12 @@ def mathml(latex: str, is_block: bool) -> str:
 
 def _set_accent(over: Element) -> None:
     over.set("accent", "true")
-    is_overline = over[1].text == "―"
-    over[1].text = "‾" if is_overline else over[1].text
-    over[1].set("stretchy", str(is_overline).lower())
+    accent = over[1]
+    if accent.text == "―":  # \overline
+        accent.text = "‾"
+        accent.set("stretchy", "true")
+    else:
+        accent.set("stretchy", "false")
 
 
 def _space(row: Element) -> None:
@@ -47,9 +58,11 @@ def _space(row: Element) -> None:
             core.set("lspace", _THIN if follows_operand else "0")
             core.set("rspace", "0" if after in _OPENING else _THIN)
         elif core.tag == "mo" and (text in {*_BARS, "/"} or len(row) == 1):
-            core.attrib = {"lspace": "0", "rspace": "0", "stretchy": str("fence" in core.attrib).lower()}
+            stretchy = "true" if "fence" in core.attrib else "false"
+            core.attrib = {"lspace": "0", "rspace": "0", "stretchy": stretchy}
         elif core.tag == "mo" and after == "=" and text in ("+", "−"):
-            core[:], core.text = [], text
+            del core[:]  # \mathrel wraps the sign in further elements.
+            core.text = text
             core.attrib = {"lspace": "0.28em", "rspace": "0"}
         elif core.tag == "mo" and text == "=" and before in ("+", "−"):
             core.set("lspace", "0")

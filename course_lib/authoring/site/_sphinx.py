@@ -2,7 +2,6 @@
 
 import os
 import sys
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +12,17 @@ from sphinx.util import console, logging
 from sphinx.util.docutils import docutils_namespace, patch_docutils
 
 from ... import frameworks
-from ...notebook.files import write_whole
 from ._lexers import CellLexer, SlangLexer
 from ._mathml import mathml
 from ._repository import Repository
 
 _TITLE = "Differentiable Kernels"
-_FONT = "STIXTwoMath-Regular.ttf"
+_STATIC = Path(__file__).with_name("static")
+_AUTHORING = Path(__file__).parents[1]
+_FOR_MATHS = (_AUTHORING / "theme" / "maths.css", _AUTHORING / "vendored" / "stix-two-math")
 
 
 def build(source: Path, site: Path, doctrees: Path, repository: Repository | None) -> None:
-    write_whole(site / "_static" / _FONT, (files("ziamath") / "fonts" / _FONT).read_bytes())
     os.environ.setdefault("ENABLE_TAICHI_HEADER_PRINT", "False")  # The reference imports it.
     console.nocolor()
     try:
@@ -57,10 +56,10 @@ def _settings(source: Path, repository: Repository | None) -> dict[str, Any]:
         "toc_object_entries_show_parents": "hide",
         "html_title": _TITLE,
         "html_math_renderer": "mathml",
-        "html_static_path": [str(Path(__file__).with_name("static"))],
+        "html_static_path": [str(path) for path in (_STATIC, *_FOR_MATHS)],
         "html_extra_path": [str(path) for path in source.glob("extra")],
-        "html_favicon": str(Path(__file__).with_name("static") / "icon.svg"),
-        "html_css_files": ["course.css"],
+        "html_favicon": str(_STATIC / "icon.svg"),
+        "html_css_files": ["maths.css", "course.css"],
         "html_js_files": ["course.js"],
         "html_copy_source": False,
         "html_use_index": False,
@@ -91,8 +90,8 @@ def _visit_maths(writer: Any, node: nodes.Element) -> None:
     is_block = isinstance(node, nodes.math_block)
     try:
         drawn = mathml(node.astext(), is_block)
-    except Exception as error:  # latex2mathml's errors have no common base.
-        logging.getLogger(__name__).warning(f"Cannot typeset {node.astext()!r}: {error!r}", location=node)
+    except ValueError as error:
+        logging.getLogger(__name__).warning(str(error), location=node)
         drawn = f"<code>{writer.encode(node.astext())}</code>"
     # It may be within a paragraph, where a div cannot go.
     writer.body.append(f'<span class="formula">{drawn}</span>' if is_block else drawn)

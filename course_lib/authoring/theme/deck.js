@@ -24,12 +24,15 @@ function tellSpeaker(showing) {
   speaker?.postMessage({ place, title: document.title, current, next }, "*");
 }
 
-Reveal.initialize({
-  width: 1280, height: 720, margin: 0, center: false, controls: false, hash: true, fragmentInURL: false,
-  transition: "none", postMessage: false, scrollActivationWidth: null,
+// fit.js must measure the slides before reveal.js scales them.
+fitted.then(() => {
+  Reveal.initialize({
+    width: 1280, height: 720, margin: 0, center: false, controls: false, hash: true, fragmentInURL: false,
+    transition: "none", postMessage: false, scrollActivationWidth: null,
+  });
+  Reveal.addKeyBinding({ keyCode: 83, key: "S", description: "Open the speaker's window" }, openSpeaker);
+  Reveal.addKeyBinding({ keyCode: 88, key: "X", description: "Skip this exercise and its solution" }, skipExercise);
 });
-Reveal.addKeyBinding({ keyCode: 83, key: "S", description: "Open the speaker's window" }, openSpeaker);
-Reveal.addKeyBinding({ keyCode: 88, key: "X", description: "Skip this exercise and its solution" }, skipExercise);
 // A solution is covered however it is reached, and so also on the way back.
 Reveal.on("slidechanged", () => Reveal.navigateFragment(-1));
 for (const change of ["slidechanged", "fragmentshown", "fragmenthidden"]) Reveal.on(change, () => tellSpeaker());

@@ -1,5 +1,5 @@
 // Gives each slide the largest sizes at which it fits, in this browser and with its fonts.
-for (const slide of document.querySelectorAll(".slide")) {
+function fit(slide) {
   // Code and text in pixels, and the least that a figure is enlarged.
   const sizes = [
     [32, 32, 1.4], [30, 32, 1.4], [28, 30, 1.4], [26, 30, 1.35], [24, 28, 1.3], [24, 28, 1.2], [24, 26, 1.1],
@@ -15,3 +15,8 @@ for (const slide of document.querySelectorAll(".slide")) {
   }
   slide.parentElement.style.display = "";
 }
+
+// A formula has its true size only once its font is there. If that fails, the browser's own font will do.
+const fitted = document.fonts.load('1em "Course maths"').catch(() => {}).then(() => {
+  document.querySelectorAll(".slide").forEach(fit);
+});
