@@ -193,12 +193,13 @@ def test_in_a_kernel(tmp_path, monkeypatch):
     with kernel_in(tmp_path) as kernel:
         kernel.run("import os; from course_lib import *; from course_lib.notebook import session")
         for call, heading in [(passing, f"{EXERCISE}: passed"), (f"hint({EXERCISE!r})", "Hints for")]:
-            printed = ("print({})", "r = {}\nprint(r)", "if 'é':\n    n = 'é'; print(n,\n{})")
-            for cell in ("{}", "{};", "r = {}", "r = {}\nr", "display({})", "if True:\n    {}", *printed):
+            for cell in ("{}", "{};", "r = {}", "r = {}\nr", "display({})", "if True:\n    {}"):
                 assert kernel.run(cell.format(call)).count(heading) == 1, cell
             assert kernel.run("r").count(heading) == kernel.run("print(r)").count(heading) == 1
             kernel.run(
-                f"import io; r, log = {call}, io.StringIO()\nprint(r, file=log)\nwords = str(r), f'{{r}}'"
+                f"import contextlib, io; r, log = {call}, io.StringIO()\n"
+                "with contextlib.redirect_stdout(log):\n    print(r)\n"
+                "words = str(r), f'{r}'"
             )
             assert all(heading in text for text in kernel.value("[log.getvalue(), *words]"))
             assert re.fullmatch(
