@@ -1,8 +1,11 @@
 """The course's own lessons, whatever COURSE_PATH says."""
 
+from pathlib import Path
+
 from course_lib.notebook.catalogue import own_lessons
 
 LESSONS = own_lessons().lessons
+RELEASES = Path(__file__).with_name("releases")
 
 
 def released(name, solved):

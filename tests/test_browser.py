@@ -9,9 +9,9 @@ from playwright.sync_api import expect
 
 from course_lib.cli import main
 from tests.browser import chromium_page, needs_chromium
+from tests.course import RELEASES
 from tests.jupyter import exercise_cells
 from tests.lab import CURRENT, IDLE, course_lab
-from tests.released_cells import RELEASES
 
 CUT_OFF = """[...document.querySelectorAll('.jp-Cell .cm-scroller, .jp-Cell pre')]
     .filter(code => code.scrollWidth > code.clientWidth + 1).map(code => code.textContent)"""

@@ -1,5 +1,6 @@
 """`course update`, from each release's notebooks and on a lesson that its author rewrites."""
 
+import hashlib
 import json
 import shutil
 from copy import deepcopy
@@ -12,13 +13,13 @@ from course_lib.authoring._notebooks import make_notebook
 from course_lib.authoring.slides import write_slides
 from course_lib.cli import main
 from course_lib.notebook.catalogue import CHECKOUT, all_lessons
-from course_lib.notebook.cells import fingerprint, read_notebook
-from course_lib.notebook.matching import RELEASED_CELLS, has_tag
+from course_lib.notebook.cells import fingerprint, has_tag, read_notebook
+from course_lib.notebook.digests import RELEASED_CELLS
 from course_lib.notebook.saved import read_saved
 from course_lib.notebook.updating import KEPT_FOLDER, LACKING, NEWER, outdated, update
 from tests.authoring.outside import EXERCISE, edit, new_lesson
-from tests.course import LESSONS
-from tests.released_cells import RELEASES, listing
+from tests.course import LESSONS, RELEASES
+from tests.jupyter import kernel_in
 
 
 def without_ids(notebook):
@@ -30,6 +31,10 @@ def without_ids(notebook):
 def bare(notebook):
     cells = [{"cell_type": cell.cell_type, "source": cell.source} for cell in notebook.cells]
     return json.dumps({"cells": cells, "nbformat": 4, "nbformat_minor": 0}).encode()
+
+
+def only_notebook_metadata(notebook):
+    return json.dumps(json.loads(bare(notebook)) | {"metadata": notebook.metadata}).encode()
 
 
 def on_windows(notebook):
@@ -66,8 +71,11 @@ def updated(path, data, lessons):
     return read_saved(path.read_bytes())
 
 
-def test_every_released_cell_is_listed():
-    assert json.loads(RELEASED_CELLS.read_bytes()) == listing(), "Run `python -m tests.released_cells`."
+def test_the_table_of_released_cells_is_frozen():
+    text = json.dumps(json.loads(RELEASED_CELLS.read_bytes()), sort_keys=True)
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "19ab3b6103045184", (
+        "Notebooks carry their own digests."
+    )
 
 
 @pytest.mark.parametrize("save", [plainly, bare])
@@ -76,6 +84,8 @@ def test_every_released_cell_is_listed():
 )
 def test_a_released_notebook_becomes_todays(path, save, tmp_path):
     lesson, notebook = LESSONS[path.stem], nbformat.read(path, 4)
+    if save is bare and "digests" in notebook.metadata.course:  # No table lists this release's cells.
+        save = only_notebook_metadata
     solved = updated(tmp_path / path.name, save(notebook), [lesson])
     assert sources(solved) == sources(read_notebook(lesson, solved=True))
 
@@ -122,8 +132,6 @@ def rewritten(tmp_path, monkeypatch):
         (PROSE, "# Old task"), answer("..."), check,
     )  # fmt: skip
     old = read_notebook(first, solved=False)
-    earlier = f'earlier_starters = ["{EXERCISE}:{fingerprint(old.cells[6].source)}"]\ntitle ='
-    edit(folder / "lesson.toml", "title =", earlier)
     lesson = build(
         (PROSE, "# New opening"), SETUP, (DEMO, "same = 3"), (DEMO, "size = 2 * 3 + 4 * 6"),
         (PROSE, "# New task"), answer("pass"), check, (DEMO, "moved = 1"),
@@ -132,12 +140,68 @@ def rewritten(tmp_path, monkeypatch):
     return old, lesson, tmp_path / "work" / "my copy é.ipynb"
 
 
-@pytest.mark.parametrize("save", [plainly, without_ids, on_windows, mangled])
+@pytest.mark.parametrize("save", [plainly, without_ids, on_windows, only_notebook_metadata])
 def test_an_untouched_copy_becomes_the_new_lesson(rewritten, save):
     old, lesson, path = rewritten
     path.write_bytes(data := save(old))
     assert outdated([lesson], path.parent) == {path: NEWER}
-    assert sources(updated(path, data, [lesson])) == sources(read_notebook(lesson, solved=False))
+    result = updated(path, data, [lesson])
+    assert sources(result) == sources(read_notebook(lesson, solved=False))
+    assert result.metadata.course == read_notebook(lesson, solved=False).metadata.course
+
+
+@pytest.mark.parametrize("save", [plainly, without_ids, on_windows, mangled])
+def test_a_copy_with_no_digests_is_known_by_its_ids_and_earlier_starters(rewritten, save):
+    old, lesson, path = rewritten
+    del old.metadata.course["digests"]
+    earlier = f'earlier_starters = ["{EXERCISE}:{fingerprint(old.cells[6].source)}"]\ntitle ='
+    edit(lesson.path / "lesson.toml", "title =", earlier)
+    lesson = all_lessons().find("quiz")
+    assert sources(updated(path, save(old), [lesson])) == sources(read_notebook(lesson, solved=False))
+
+
+def test_digests_alone_tell_an_edit_from_a_given_cell(rewritten):
+    old, lesson, path = rewritten
+    old.cells[5].source += ", with my remark"
+    old.cells[6].source = old.cells[6].source.replace("...", "return 1")
+    found = sources(updated(path, only_notebook_metadata(old), [lesson]))
+    todays = sources(read_notebook(lesson, solved=False))
+    assert set(found) - set(todays) == {old.cells[5].source, old.cells[6].source}
+    assert set(todays) - set(found) == {todays[5]}  # the starter
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda course: course.update(digests=3),
+        lambda course: course.update(lesson="exam"),
+        lambda course: course.digests.update(format_version=2),
+        lambda course: course.digests.update(given=None),
+        lambda course: course.digests.update(starters=["text"]),
+    ],
+)
+def test_digests_that_cannot_be_used_cost_no_cell(rewritten, spoil):
+    old, lesson, path = rewritten
+    spoil(old.metadata.course)
+    found = sources(updated(path, only_notebook_metadata(old), [lesson]))
+    assert set(sources(old)) <= set(found) and "New task" in found
+
+
+@pytest.mark.integration
+def test_check_knows_a_copys_own_starter_but_not_while_grading(rewritten):
+    old, _, path = rewritten
+    path.with_name("quiz.ipynb").write_bytes(plainly(old))
+    setup, starter, check = (old.cells[place].source for place in (1, 6, 7))
+    with kernel_in(path.parent) as kernel:
+        kernel.run(
+            "import os, course_lib; from course_lib import check; from course_lib.notebook import session"
+        )
+        # Grading's kernels have the record off.
+        for progress, status in [("off", "not right yet"), ("on", "not attempted yet")]:
+            kernel.run(f"os.environ['COURSE_PROGRESS'] = {progress!r}; session.current = session.Session()")
+            kernel.run(setup)
+            kernel.run(starter)
+            assert status in kernel.run(check)
 
 
 @pytest.mark.parametrize("save", [plainly, without_ids, on_windows])
@@ -193,7 +257,7 @@ def test_what_cannot_be_updated_is_left_alone_and_costs_no_other(rewritten, caps
     errors = capsys.readouterr().err.splitlines()
     for name, (text, says) in others.items():
         assert path.with_name(f"{name}.ipynb").read_bytes() == text
-        assert [says in line for line in errors if f"Left {name}.ipynb" in line] == [True] * bool(says)
+        assert [says in line for line in errors if f"Left {name}.ipynb" in line] == ([True] if says else [])
     assert b"New task" in path.read_bytes()
 
 

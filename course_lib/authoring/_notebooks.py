@@ -1,13 +1,13 @@
 """The learner's notebook and the solved one, each a filter over a source's cells."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import nbformat
 
-from ..notebook.cells import NOTEBOOK_FORMAT, fingerprint
+from ..notebook.cells import NOTEBOOK_FORMAT, fingerprint, short_print
+from ..notebook.digests import Digests
 from ..notebook.folders import LessonError, LessonFolder
 from ._source import read_cells, split_answer, tags
 from .footer import footer_cells
@@ -23,7 +23,24 @@ def make_notebook(lesson: LessonFolder, solved: bool) -> Any:
     kept = [(identity, cell) for identity, cell in identified(cells) if not tags(cell) & left_out]
     made = [_make_cell(cell, identity, points, solved) for identity, cell in kept]
     made += footer_cells(lesson, [cell for cell in cells if not tags(cell) & _NOT_FOR_LEARNERS])
-    return nbformat.v4.new_notebook(cells=made, metadata=notebook_metadata(lesson.name, cells))
+    metadata = notebook_metadata(lesson.name, cells)
+    metadata["course"]["digests"] = _digests(made, solved).as_metadata()
+    return nbformat.v4.new_notebook(cells=made, metadata=metadata)
+
+
+def _digests(cells: list[Any], solved: bool) -> Digests:
+    """Only of this notebook's own cells, so a learner's copy says nothing about the solutions."""
+    given, explanations, solutions, starters = [], [], [], {}
+    for cell in cells:
+        if "solution-only" in tags(cell):
+            explanations.append(short_print(cell))
+        elif "answer" not in tags(cell):
+            given.append(short_print(cell))
+        elif solved:
+            solutions.append(short_print(cell))
+        else:
+            starters[fingerprint(cell.source)] = cell.metadata.course.exercise
+    return Digests(" ".join(given), " ".join(explanations), " ".join(solutions), starters)
 
 
 def _require_agreement(lesson: LessonFolder, cells: list[Any]) -> None:
@@ -37,19 +54,24 @@ def _require_agreement(lesson: LessonFolder, cells: list[Any]) -> None:
             f"{lesson.source} has the exercises {list(calls)}, but checks.py has {list(lesson.exercises)}."
         )
     for each in lesson.exercises.values():
-        if calls[each.id].strip() != (call := f'check("{each.id}", {each.answer})'):
+        call = f'check("{each.id}", {each.answer})'
+        if calls[each.id].strip() != call:
             raise LessonError(f"{lesson.source}: the check cell of {each.id!r} must be exactly `{call}`.")
 
 
 def identified(cells: list[Any]) -> Iterator[tuple[str, Any]]:
     """An id comes from the cell's content, so that editing one cell leaves the others' ids alone."""
-    seen: Counter[str] = Counter()
+    taken = set()
     for cell in cells:
-        exercise = cell.metadata.get("exercise")
-        role = "answer" if "answer" in tags(cell) else "check"
-        identity = f"{role}-{exercise}" if exercise else f"cell-{fingerprint(cell.source)[:8]}"
-        yield identity + "-again" * seen[identity], cell
-        seen[identity] += 1
+        if exercise := cell.metadata.get("exercise"):
+            role = "answer" if "answer" in tags(cell) else "check"
+            identity = f"{role}-{exercise}"
+        else:
+            identity = f"cell-{short_print(cell)}"
+        while identity in taken:
+            identity += "-again"
+        taken.add(identity)
+        yield identity, cell
 
 
 def notebook_metadata(name: str, cells: list[Any]) -> dict[str, Any]:

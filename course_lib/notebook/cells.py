@@ -7,6 +7,7 @@ from typing import Any
 
 from traitlets.utils.bunch import Bunch
 
+from .digests import released_digests
 from .folders import LessonError, LessonFolder
 
 # Stored in each notebook's metadata. A release must read every earlier version.
@@ -16,6 +17,14 @@ NOTEBOOK_FORMAT = 1
 def fingerprint(cell_source: str) -> str:
     lines = (line.rstrip() for line in cell_source.splitlines())
     return hashlib.sha256("\n".join(filter(None, lines)).encode()).hexdigest()[:16]
+
+
+def short_print(cell: Any) -> str:
+    return fingerprint(cell.source)[:8]
+
+
+def has_tag(cell: Any, tag: str) -> bool:
+    return tag in cell.metadata.get("tags", ())
 
 
 def read_notebook(lesson: LessonFolder, solved: bool) -> Any:
@@ -52,16 +61,18 @@ def require_notebooks(lesson: LessonFolder) -> None:
 
 
 def starters(lesson: LessonFolder) -> dict[str, str]:
-    """From the fingerprint of each answer cell, in this release or an earlier one, to its exercise's id.
+    """From the fingerprint of each answer cell, in this release or a listed earlier one, to its exercise's id.
 
     A find-the-fault exercise starts as code that runs and is wrong. Only its text can tell that nobody has
-    attempted it.
+    attempted it. Nothing here comes from a learner's copy, so grading can rely on it.
     """
-    earlier = (entry.partition(":") for entry in lesson.earlier_starters)
-    found = {digest: exercise_id for exercise_id, _, digest in earlier}
-    if found and not lesson.notebook(solved=False).exists():
+    found = dict(released_digests(lesson.name).starters)
+    for entry in lesson.earlier_starters:
+        exercise_id, _, digest = entry.partition(":")
+        found[digest] = exercise_id
+    if lesson.earlier_starters and not lesson.notebook(solved=False).exists():
         return found  # `course release` lists them all.
     for cell in skim_notebook(lesson, solved=False).cells:
-        if "answer" in cell.metadata.get("tags", ()):
+        if has_tag(cell, "answer"):
             found[fingerprint(cell.source)] = cell.metadata.course.exercise
     return found

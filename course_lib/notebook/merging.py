@@ -9,7 +9,8 @@ from typing import Any
 
 import nbformat
 
-from .matching import GIVEN_ID, Match, defined_names, has_tag, short_print
+from .cells import has_tag, short_print
+from .matching import GIVEN_ID, Match, defined_names
 
 _EDITED_NOTE = "*You edited the next cell in an earlier version of this lesson. It is kept as you left it.*"
 _WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -31,12 +32,17 @@ def merge(match: Match) -> Merged:
     merged = Merged(nbformat.from_dict({**match.latest, "metadata": metadata}))
     cells = nbformat.from_dict(match.new)
     for old, place in match.places.items():
-        cell, new, is_untouched = match.old[old], cells[place], match.is_untouched(old)
+        cell, new = match.old[old], cells[place]
+        is_untouched = match.is_untouched(old)
+        # A cell that has not changed is carried too, for its outputs.
         if not is_untouched or short_print(cell) == short_print(new):
             cells[place] = _carried(cell, new.id, cell.metadata | new.metadata)
-        if not is_untouched:
-            merged.answers += has_tag(new, "answer")
-            merged.edited += not has_tag(new, "answer")
+        if is_untouched:
+            continue
+        if has_tag(new, "answer"):
+            merged.answers += 1
+        else:
+            merged.edited += 1
 
     ordered: list[tuple[float, Any]] = list(enumerate(cells))
     for old, position in _positions(match).items():
@@ -77,24 +83,36 @@ def _positions(match: Match) -> dict[int, float]:
         elif old - 1 in positions:
             positions[old] = positions[old - 1]
         else:
-            above = (_successor(match, each) for each in reversed(range(old)))
-            positions[old] = next((place for place in above if place is not None), -1) + _AFTER
+            positions[old] = _place_above(match, old) + _AFTER
+    _keep_above_their_users(match, positions)
+    return positions
 
-    # What leads straight into an answer stays with it, and a definition stays above the work that uses it.
+
+def _place_above(match: Match, old: int) -> int:
+    """The new place of the nearest cell above this one that has any, or -1."""
+    for above in reversed(range(old)):
+        if (place := _successor(match, above)) is not None:
+            return place
+    return -1
+
+
+def _keep_above_their_users(match: Match, positions: dict[int, float]) -> None:
+    """What leads straight into an answer stays with it, and a definition stays above the work that uses it."""
     work: dict[int, float] = {
         old: place for old, place in match.places.items() if not match.is_untouched(old)
     }
     answers = {old: place for old, place in match.places.items() if has_tag(match.new[place], "answer")}
     leads: dict[int, float] = {old: place + _BEFORE for old, place in answers.items()}
-    for old in reversed(loose):
+    for old in sorted(positions, reverse=True):
         if old + 1 in leads and not match.was_given(old):
             positions[old] = leads[old] = leads[old + 1]
         names = defined_names(match.old[old])
         for user, position in work.items():
             if user > old and names.intersection(re.findall(r"\w+", match.old[user].source)):
-                positions[old] = min(positions[old], position + _BEFORE * (user in match.places))
+                # Loose cells that share a position keep their order, so only a placed cell needs the gap.
+                latest = position + _BEFORE if user in match.places else position
+                positions[old] = min(positions[old], latest)
         work[old] = positions[old]
-    return positions
 
 
 def _successor(match: Match, old: int) -> int | None:

@@ -9,6 +9,7 @@ from typing import Any
 from traitlets.utils.bunch import Bunch
 
 from .cells import NOTEBOOK_FORMAT
+from .digests import carried_digests
 
 _LESSON_CALL = re.compile(r"""^[^#\n]*\blesson\(\s*["']([\w-]+)""", re.MULTILINE)
 _CHECK_CALL = re.compile(r"""\bcheck\(\s*["']([\w-]+)""")
@@ -59,8 +60,10 @@ def checked_by(cell: Any) -> list[str]:
 def lesson_of(notebook: Any) -> str | None:
     """The lesson that its first `lesson(...)` starts, or else the one that its metadata names."""
     code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
-    named = _LESSON_CALL.findall(code) or [notebook.metadata.get("course", {}).get("lesson")]
-    return named[0] if isinstance(named[0], str) else None
+    if call := _LESSON_CALL.search(code):
+        return call[1]
+    name = notebook.metadata.get("course", {}).get("lesson")
+    return name if isinstance(name, str) else None
 
 
 def exercises_in(path: Path) -> set[str]:
@@ -71,3 +74,11 @@ def exercises_in(path: Path) -> set[str]:
     except (OSError, ValueError, TypeError):
         return set()
     return listed.union(*map(checked_by, notebook.cells))
+
+
+def starters_in(path: Path, lesson_name: str) -> dict[str, str]:
+    """The starters that a notebook says it was handed out with, and none if it cannot be read."""
+    try:
+        return carried_digests(skim_saved(path.read_bytes()), lesson_name).starters
+    except (OSError, ValueError):
+        return {}

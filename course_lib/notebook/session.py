@@ -9,6 +9,7 @@ from typing import Any
 from .cells import fingerprint, starters
 from .folders import LessonError, LessonFolder
 from .record import Key, Record
+from .saved import starters_in
 
 
 @dataclass
@@ -32,12 +33,15 @@ class Session:
         return Record.of_working_folder()
 
     def enter(self, lesson: LessonFolder, missing: dict[str, str], shell: Any) -> None:
-        self.record  # noqa: B018 (settled before any cell can change the working folder)
+        record = self.record  # Its place is settled now, before any cell can change the working folder.
         with contextlib.suppress(OSError):
             self.folder = self.folder.resolve()
         self.lesson, self.missing, self._starters = lesson, missing, {}
+        # A learner's copy may be older than the lesson. Grading keeps no record, so it never reads this.
+        if record.path is not None:
+            self._starters |= starters_in(record.path.with_name(f"{lesson.name}.ipynb"), lesson.name)
         with contextlib.suppress(LessonError):  # A lesson that is being built has no notebooks yet.
-            self._starters = starters(lesson)
+            self._starters |= starters(lesson)
         if shell is not None and shell is not self._shell:
             self._shell = shell
             shell.events.register("post_run_cell", self._note_starter)
@@ -51,7 +55,8 @@ class Session:
     def _note_starter(self, result: Any) -> None:
         if result is None or not result.success or self.lesson is None:
             return
-        if exercise := self.lesson.exercises.get(self._starters.get(fingerprint(result.info.raw_cell), "")):
+        exercise_id = self._starters.get(fingerprint(result.info.raw_cell), "")
+        if exercise := self.lesson.exercises.get(exercise_id):
             # A starter for a missing framework defines nothing.
             with contextlib.suppress(NameError):
                 answer = self._shell.ev(exercise.answer)

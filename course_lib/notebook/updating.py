@@ -3,7 +3,6 @@
 import shutil
 import sys
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,9 @@ def news(path: Path, lessons: Sequence[LessonFolder]) -> str | None:
         return None
     if match is None or not match.is_copy():
         return None
-    return NEWER if match.is_outdated() else LACKING if match.lacks_cells() else None
+    if match.is_outdated():
+        return NEWER
+    return LACKING if match.lacks_cells() else None
 
 
 def outdated(lessons: Sequence[LessonFolder], folder: Path) -> dict[Path, str]:
@@ -37,7 +38,8 @@ def update(lessons: Sequence[LessonFolder], folder: Path) -> bool:
     updated = failed = 0
     for path in _notebooks(folder):
         try:
-            updated += _update(path, lessons)
+            if _update(path, lessons):
+                updated += 1
         except (OSError, ValueError) as error:
             print(f"Left {path.name} as it is: {error}.", file=sys.stderr)
             failed += 1
@@ -46,8 +48,10 @@ def update(lessons: Sequence[LessonFolder], folder: Path) -> bool:
         print(
             "If one is open in JupyterLab, choose File > Reload Notebook from Disk, and restart its kernel."
         )
+    elif failed:
+        print(f"Nothing in {folder} was changed.")
     else:
-        print(f"Nothing in {folder} was changed." if failed else f"The lessons in {folder} are up to date.")
+        print(f"The lessons in {folder} are up to date.")
     return not failed
 
 
@@ -57,8 +61,9 @@ def _notebooks(folder: Path) -> list[Path]:
 
 def _match(saved: Any, lessons: Sequence[LessonFolder]) -> Match | None:
     name = lesson_of(saved)
-    if lesson := next((each for each in lessons if each.name == name), None):
-        return Match(saved, lesson)
+    for lesson in lessons:
+        if lesson.name == name:
+            return Match(saved, lesson)
     if name:
         raise ValueError(f"its lesson, {name}, is not in the course or on COURSE_PATH")
     return None
@@ -78,8 +83,7 @@ def _update(path: Path, lessons: Sequence[LessonFolder]) -> bool:
         return False
     merged = merge(match)
     updated = f"{nbformat.v4.writes(merged.notebook)}\n".encode()
-    names = (path.name if number == 1 else f"{path.stem}-{number}.ipynb" for number in count(1))
-    kept = next(each for name in names if write_new(each := path.parent / KEPT_FOLDER / name, data))
+    kept = _keep(path, data)
     shutil.copymode(path, kept)
     if path.read_bytes() != data:
         raise ValueError("it was saved during the update. Run the command again")
@@ -87,5 +91,14 @@ def _update(path: Path, lessons: Sequence[LessonFolder]) -> bool:
     shutil.copymode(kept, path)
     counts = {"answers": merged.answers, "added cells": merged.added, "edited cells": merged.edited}
     carried = ", ".join(f"{kind}: {number}" for kind, number in counts.items() if number)
-    print(f"Updated {path.name}." + f" Carried over your {carried}." * bool(carried))
+    print(f"Updated {path.name}. Carried over your {carried}." if carried else f"Updated {path.name}.")
     return True
+
+
+def _keep(path: Path, data: bytes) -> Path:
+    """Save the old file, under a name that no earlier update has used."""
+    kept, number = path.parent / KEPT_FOLDER / path.name, 1
+    while not write_new(kept, data):
+        number += 1
+        kept = kept.with_name(f"{path.stem}-{number}.ipynb")
+    return kept
