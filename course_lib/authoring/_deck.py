@@ -1,5 +1,6 @@
 """A lesson's slides, read from its source. They feed the pages, the plans and the live deck."""
 
+import math
 import re
 import shlex
 from dataclasses import dataclass, field
@@ -40,7 +41,8 @@ class Slide:
 
     @property
     def heading(self) -> str:
-        return self.text.strip().partition("\n")[0].lstrip("# ")
+        first_line = self.text.strip().partition("\n")[0]
+        return first_line.lstrip("# ")
 
     @property
     def exercises(self) -> set[str]:
@@ -74,94 +76,137 @@ def make_deck(name: str, cells: list[Any], solved: Any) -> Deck:
 
 class _Reader:
     def __init__(self, deck: Deck, outputs: dict[str, list[Any]]) -> None:
-        self.deck, self._outputs, self._behind = deck, outputs, exercises_behind(deck.cells)
-        cells = enumerate(deck.cells)
-        self._answers = {cell.metadata["exercise"]: place for place, cell in cells if "answer" in tags(cell)}
+        self.deck = deck
+        self._outputs = outputs
+        self._behind = exercises_behind(deck.cells)
+        self._answer_positions = {
+            cell.metadata["exercise"]: position
+            for position, cell in enumerate(deck.cells)
+            if "answer" in tags(cell)
+        }
 
     def read(self, position: int, identity: str, cell: Any) -> None:
-        slides, is_shown = self.deck.slides, "slide" in tags(cell)
-        if (
-            cell.cell_type == "markdown"
-            and tags(cell) & {"slide", "slide-only"}
-            and "notes" not in tags(cell)
-        ):
-            slides.append(Slide(""))
+        slides = self.deck.slides
+        is_notes = "notes" in tags(cell)
+        if cell.cell_type == "markdown" and tags(cell) & {"slide", "slide-only"} and not is_notes:
+            slides.append(Slide(""))  # First, since directives add to the current slide.
             slides[-1].text = self._expand(cell.source, position)
-        elif not slides and (is_shown or "notes" in tags(cell)):
+        elif not slides and tags(cell) & {"slide", "notes"}:
             raise LessonError("it comes before the deck's first slide.")
-        elif "notes" in tags(cell):
+        elif is_notes:
             slides[-1].notes.append(self._expand(cell.source, position))
-        elif cell.cell_type == "code" and (is_shown or "solution-only" not in tags(cell)):
-            outputs = self._outputs.get(identity, []) if is_shown else []
-            if is_shown and not outputs:
+        elif cell.cell_type == "code":
+            self._read_code(position, identity, cell)
+
+    def _read_code(self, position: int, identity: str, cell: Any) -> None:
+        slides = self.deck.slides
+        outputs = []
+        if "slide" in tags(cell):
+            outputs = self._outputs.get(identity, [])
+            if not outputs:
                 raise LessonError("it is tagged slide, but has no stored output.")
-            if is_shown:
-                slides[-1].needs_exercises |= self._behind[position]
-            code = slides[-1].code if slides else self.deck.setup
-            code.append(Code(identity, split_answer(cell.source)[0], outputs))
+            slides[-1].needs_exercises |= self._behind[position]
+        elif "solution-only" in tags(cell):
+            return
+        solution, _ = split_answer(cell.source)
+        code = slides[-1].code if slides else self.deck.setup
+        code.append(Code(identity, solution, outputs))
 
     def add_missing_solutions(self) -> None:
         solved = {exercise for slide in self.deck.slides for exercise in slide.solves}
         slides = []
         for slide in self.deck.slides:
             slides.append(slide)
-            for exercise in (each for each in slide.poses if each not in solved):
-                slides += self._solution_slides(exercise)
+            for exercise in slide.poses:
+                if exercise not in solved:
+                    slides += self._solution_slides(exercise)
         self.deck.slides = slides
 
     def _solution_slides(self, exercise: str) -> list[Slide]:
-        """The lines in which the solution differs from the starter."""
-        solution, starter = split_answer(self.deck.cells[self._answers[exercise]].source)
-        changes = SequenceMatcher(None, starter.split("\n"), solution.split("\n"), False).get_opcodes()
-        spans = [(start, stop) for kind, _, _, start, stop in changes if kind != "equal"]
-        # A repair that only deletes is shown by the line before the gap.
-        first, stop = max(0, min(spans[0][0], spans[0][1] - 1)), max(1, spans[-1][1])
-        fence, *lines, end = quote(solution, first, stop - 1).split("\n")
-        parts = -(-len(lines) // _LINES_A_SLIDE)
-        size = -(-len(lines) // parts)
-        return [
-            Slide(
-                "\n".join(
-                    ["## One way to do it" + ", continued" * bool(at), fence, *lines[at : at + size], end]
-                ),
-                ["Read it with the room, and ask who did it another way."],
-                solves={exercise},
-            )
-            for at in range(0, len(lines), size)
-        ]
+        solution, starter = self._answer(exercise)
+        fence, *lines, closing_fence = quote(solution, *_changed_lines(starter, solution)).split("\n")
+        slide_count = math.ceil(len(lines) / _LINES_A_SLIDE)
+        size = math.ceil(len(lines) / slide_count)
+        slides = []
+        for start in range(0, len(lines), size):
+            heading = "## One way to do it" if start == 0 else "## One way to do it, continued"
+            text = "\n".join([heading, fence, *lines[start : start + size], closing_fence])
+            notes = ["Read it with the room, and ask who did it another way."]
+            slides.append(Slide(text, notes, solves={exercise}))
+        return slides
+
+    def _answer(self, exercise: str) -> tuple[str, str]:
+        """Its solution and its starter."""
+        return split_answer(self.deck.cells[self._answer_positions[exercise]].source)
 
     def _expand(self, text: str, position: int) -> str:
-        return _DIRECTIVE.sub(
-            lambda line: f"\n{self._follow(line[1], shlex.split(line[2]), position)}\n", text
-        )
+        def replacement(directive: re.Match[str]) -> str:
+            verb, words = directive[1], shlex.split(directive[2])
+            return f"\n{self._follow(verb, words, position)}\n"
+
+        return _DIRECTIVE.sub(replacement, text)
 
     def _follow(self, verb: str, words: list[str], position: int) -> str:
-        slide, cells = self.deck.slides[-1], self.deck.cells
-        if verb == "code":
-            nearest_first = sorted(range(len(cells)), key=lambda place: abs(place - position))
-            code = [cell for cell in map(cells.__getitem__, nearest_first) if cell.cell_type == "code"]
-            unsolved = [split_answer(cell.source)[1] for cell in code if "solution-only" not in tags(cell)]
-            return _excerpt(unsolved, words)
-        if verb not in ("exercise", "solution", "needs"):
-            raise LessonError(f"@{verb} is not one of @code, @exercise, @solution and @needs.")
-        if verb == "needs" and len(words) == 2:
-            slide.needs_slides.add((words[0], words[1]))
-            return ""
-        exercise, *rest = words or [""]
-        if exercise not in self._answers:
-            raise LessonError(f"there is no exercise {exercise!r} among {list(self._answers)}.")
-        slide.needs_exercises |= self._behind[self._answers[exercise]]
-        if verb == "needs":
-            return ""
-        if verb == "exercise":
-            if not re.fullmatch(r"[1-9]\d*", " ".join(rest)):
-                raise LessonError("@exercise takes the exercise's id, and then its minutes.")
-            slide.poses[exercise] = int(rest[0])
-            return f'> **{slide.poses[exercise]} minutes.** In your notebook, make `check("{exercise}", ...)` pass.'
-        if not any(exercise in each.poses for each in self.deck.slides):
+        """Note a directive on the current slide, and return the Markdown that takes its place."""
+        match verb:
+            case "code":
+                return _excerpt(self._unsolved_code_near(position), words)
+            case "exercise":
+                return self._pose(words)
+            case "solution":
+                return self._solve(words)
+            case "needs":
+                if len(words) == 2:
+                    lesson, heading = words
+                    self.deck.slides[-1].needs_slides.add((lesson, heading))
+                else:
+                    self._need_exercise(words)
+                return ""
+        raise LessonError(f"@{verb} is not one of @code, @exercise, @solution and @needs.")
+
+    def _unsolved_code_near(self, position: int) -> list[str]:
+        """The source of each code cell as the learner gets it, nearest first."""
+        sources = []
+        for place in sorted(range(len(self.deck.cells)), key=lambda place: abs(place - position)):
+            cell = self.deck.cells[place]
+            if cell.cell_type == "code" and "solution-only" not in tags(cell):
+                _, starter = split_answer(cell.source)
+                sources.append(starter)
+        return sources
+
+    def _need_exercise(self, words: list[str]) -> str:
+        """Make the current slide depend on the exercise that a directive names first, and return its id."""
+        exercise = words[0] if words else ""
+        if exercise not in self._answer_positions:
+            raise LessonError(f"there is no exercise {exercise!r} among {list(self._answer_positions)}.")
+        self.deck.slides[-1].needs_exercises |= self._behind[self._answer_positions[exercise]]
+        return exercise
+
+    def _pose(self, words: list[str]) -> str:
+        exercise = self._need_exercise(words)
+        if len(words) != 2 or not re.fullmatch(r"[1-9]\d*", words[1]):
+            raise LessonError("@exercise takes the exercise's id, and then its minutes.")
+        minutes = int(words[1])
+        self.deck.slides[-1].poses[exercise] = minutes
+        return f'> **{minutes} minutes.** In your notebook, make `check("{exercise}", ...)` pass.'
+
+    def _solve(self, words: list[str]) -> str:
+        exercise = self._need_exercise(words)
+        if not any(exercise in slide.poses for slide in self.deck.slides):
             raise LessonError(f"the solution of {exercise!r} comes before its @exercise.")
-        slide.solves.add(exercise)
-        return _excerpt([split_answer(cells[self._answers[exercise]].source)[0]], rest)
+        self.deck.slides[-1].solves.add(exercise)
+        solution, _ = self._answer(exercise)
+        return _excerpt([solution], words[1:])
+
+
+def _changed_lines(starter: str, solution: str) -> tuple[int, int]:
+    """The first and the last line in which the solution differs from the starter."""
+    matcher = SequenceMatcher(a=starter.split("\n"), b=solution.split("\n"), autojunk=False)
+    changes = [(start, stop) for kind, _, _, start, stop in matcher.get_opcodes() if kind != "equal"]
+    (first, first_stop), (_, last_stop) = changes[0], changes[-1]
+    if first == first_stop:  # A repair that only deletes is shown by the line before the gap.
+        first -= 1
+    return max(first, 0), max(last_stop - 1, 0)
 
 
 def _excerpt(sources: list[str], ends: list[str]) -> str:
@@ -169,9 +214,10 @@ def _excerpt(sources: list[str], ends: list[str]) -> str:
     if len(ends) not in (1, 2):
         raise LessonError("an excerpt takes text from its first line and, if it has several, from its last.")
     for source in sources:
-        lines = source.split("\n")
-        first = next((index for index, line in enumerate(lines) if ends[0] in line), len(lines))
-        last = next((index for index in range(first, len(lines)) if ends[-1] in lines[index]), None)
-        if last is not None:
-            return quote(source, first, last)
+        first = None
+        for index, line in enumerate(source.split("\n")):
+            if first is None and ends[0] in line:
+                first = index
+            if first is not None and ends[-1] in line:
+                return quote(source, first, index)
     raise LessonError(f"no code runs from {ends[0]!r} to {ends[-1]!r}.")

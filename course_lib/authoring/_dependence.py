@@ -21,7 +21,8 @@ def exercises_behind(cells: list[Any]) -> list[set[str]]:
         if "passing_answer" in source:
             behind |= exercises & set(re.findall(r"""["']([\w-]+)(?=["'])""", source))
         if "solution-only" not in tags(cell):
-            behind_name |= dict.fromkeys(bound, behind)
+            for name in bound:
+                behind_name[name] = behind
         found.append(behind)
     return found
 
@@ -29,9 +30,11 @@ def exercises_behind(cells: list[Any]) -> list[set[str]]:
 def _names(source: str) -> tuple[set[str], set[str]]:
     """The global names that a cell binds, and those that it reads."""
     if source.startswith("%%"):
-        return set(source.split()[1:2]), set()
+        _magic, *words = source.split()
+        return set(words[:1]), set()  # `%%slang NAME` binds NAME.
+    without_magics = re.sub(r"(?m)^(\s*)[%!]\w.*", r"\1pass", source)
     try:
-        table = symtable.symtable(re.sub(r"(?m)^(\s*)[%!]\w.*", r"\1pass", source), "cell", "exec")
+        table = symtable.symtable(without_magics, "cell", "exec")
     except SyntaxError:  # IPython takes more than Python does.
         return set(), set(re.findall(r"\w+", source))
     bound = {each.get_name() for each in table.get_symbols() if each.is_assigned() or each.is_imported()}
@@ -39,6 +42,8 @@ def _names(source: str) -> tuple[set[str], set[str]]:
 
 
 def _globals_read(table: symtable.SymbolTable) -> Iterator[str]:
-    yield from (each.get_name() for each in table.get_symbols() if each.is_global() and each.is_referenced())
+    for symbol in table.get_symbols():
+        if symbol.is_global() and symbol.is_referenced():
+            yield symbol.get_name()
     for child in table.get_children():
         yield from _globals_read(child)

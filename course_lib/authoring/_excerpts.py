@@ -8,6 +8,7 @@ from functools import cache
 from itertools import product
 
 COLUMNS = 78
+_SHORTEST_PIECE = 12
 _STRING = r'''"""[\s\S]*?"""|\'\'\'[\s\S]*?\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\''''
 # Where a line may break, and how ugly that is.
 _BREAKS = {
@@ -22,42 +23,59 @@ def quote(source: str, first: int, last: int) -> str:
     """A cell's lines from `first` to `last` as a Markdown block, with whatever makes them whole."""
     is_slang = source.startswith("%%slang")
     lines, masks = source.split("\n"), _masked(source, is_slang).split("\n")
-    if _depth("".join(masks[:first]), "«") and "»" not in "".join(masks[first : last + 1]):
+    starts_in_string = _depth("".join(masks[:first]), "«") != 0
+    if starts_in_string and "»" not in "".join(masks[first : last + 1]):
         # Lines inside a Python string are Slang, on their way to a compiler.
         quoted = [line if set(mask) == {"_"} else "" for line, mask in zip(lines, masks, strict=True)]
         return quote("\n".join(["%%slang", *quoted]), first + 1, last + 1)
-    opening = "([«" if is_slang else "([{«"
-    cuts = [place for place in range(len(lines) + 1) if not _depth("".join(masks[:place]), opening)]
-    spans = product((cut for cut in cuts if cut <= first), (cut for cut in cuts if cut > last))
-    shown = lines[first : last + 1]
-    for start, stop in sorted(spans, key=lambda span: span[1] - span[0]):
-        if (ending := (_slang_ending if is_slang else _python_ending)(lines, masks, start, stop)) is not None:
-            shown = lines[start:stop] + ending
-            break
+    shown = _made_whole(lines, masks, first, last, is_slang)
     code = re.sub(r"\n{3,}", "\n\n", textwrap.dedent("\n".join(shown)))
-    return f"```{'cpp' if is_slang else 'python'}\n{wrap(code, is_slang)}\n```"
+    language = "cpp" if is_slang else "python"
+    return f"```{language}\n{wrap(code, is_slang)}\n```"
+
+
+def _made_whole(lines: list[str], masks: list[str], first: int, last: int, is_slang: bool) -> list[str]:
+    """The fewest lines around these that can be completed as valid code, with their ending."""
+    opening = _brackets(is_slang) + "«"
+    cuts = [place for place in range(len(lines) + 1) if _depth("".join(masks[:place]), opening) == 0]
+    starts = [cut for cut in cuts if cut <= first]
+    stops = [cut for cut in cuts if cut > last]
+    find_ending = _slang_ending if is_slang else _python_ending
+    for start, stop in sorted(product(starts, stops), key=lambda span: span[1] - span[0]):
+        ending = find_ending(lines, masks, start, stop)
+        if ending is not None:
+            return lines[start:stop] + ending
+    return lines[first : last + 1]
+
+
+def _brackets(is_slang: bool) -> str:
+    """Those inside which a statement goes on. In Slang, braces hold whole statements."""
+    return "([" if is_slang else "([{"
 
 
 def wrap(code: str, is_slang: bool) -> str:
     """The same program in lines of at most COLUMNS, but for long strings."""
     masks = _masked(code, is_slang).split("\n")
-    return "\n".join(
-        piece
-        for place, line in enumerate(code.split("\n"))
-        for piece in _wrap_line(line, masks[place], "".join(masks[:place]), is_slang)
-    )
+    wrapped: list[str] = []
+    for place, line in enumerate(code.split("\n")):
+        wrapped += _wrap_line(line, masks[place], "".join(masks[:place]), is_slang)
+    return "\n".join(wrapped)
 
 
 def _masked(code: str, is_slang: bool) -> str:
     """Each string becomes «___» and each comment ####, so that only true brackets and spaces are left."""
 
     def mask(found: re.Match[str]) -> str:
-        return "#" * len(found[0]) if found[1] else "«" + re.sub(r".", "_", found[0][1:-1]) + "»"
+        if found["comment"]:
+            return "#" * len(found[0])
+        return "«" + re.sub(r".", "_", found[0][1:-1]) + "»"  # Line breaks stay.
 
-    return re.sub(f"({'//' if is_slang else '#'}.*)|{_STRING}", mask, code)
+    comment_mark = "//" if is_slang else "#"
+    return re.sub(f"(?P<comment>{comment_mark}.*)|{_STRING}", mask, code)
 
 
 def _depth(mask: str, opening: str) -> int:
+    """How many of these kinds of bracket are still open at the end of `mask`."""
     closing = opening.translate(str.maketrans("([{«", ")]}»"))
     return sum(map(mask.count, opening)) - sum(map(mask.count, closing))
 
@@ -68,7 +86,9 @@ def _indent(line: str) -> str:
 
 def _python_ending(lines: list[str], masks: list[str], start: int, stop: int) -> list[str] | None:
     """The lines that complete these, or None if none can."""
-    ending = [_indent(lines[stop - 1]) + "    ..."] if masks[stop - 1].rstrip("# ").endswith(":") else []
+    ending = []
+    if masks[stop - 1].rstrip("# ").endswith(":"):
+        ending.append(_indent(lines[stop - 1]) + "    ...")
     try:
         ast.parse(textwrap.dedent("\n".join(lines[start:stop] + ending)))
     except SyntaxError:
@@ -82,12 +102,16 @@ def _slang_ending(lines: list[str], masks: list[str], start: int, stop: int) -> 
         return None
     ending, still_open = [], depths[stop - start - 1]
     if masks[stop - 1].rstrip("# ").endswith(")"):
-        ending.append(_indent(lines[start if not still_open else stop - 1]) + "{ /* ... */ }")
+        header = lines[stop - 1] if still_open else lines[start]
+        ending.append(_indent(header) + "{ /* ... */ }")
     for line, depth in zip(lines[stop:], depths[stop - start :], strict=True):
-        if depth < still_open and still_open:
+        if still_open == 0:
+            break
+        follows_ellipsis = bool(ending) and "..." in ending[-1]
+        if depth < still_open:
             ending.append(_indent(line) + "}")
             still_open -= 1
-        elif still_open and line.strip() and not (ending and "..." in ending[-1]):
+        elif line.strip() and not follows_ellipsis:
             ending.append(_indent(line) + "// ...")
     return ending
 
@@ -95,14 +119,17 @@ def _slang_ending(lines: list[str], masks: list[str], start: int, stop: int) -> 
 def _wrap_line(line: str, mask: str, before: str, is_slang: bool) -> Iterator[str]:
     indent = _indent(line)
     if len(line) > COLUMNS and "#" in mask and not _depth(before, "«"):
-        start, mark = mask.index("#"), indent + ("// " if is_slang else "# ")
+        # The comment moves to lines of its own, above the code.
+        start = mask.index("#")
+        mark = indent + ("// " if is_slang else "# ")
         comment = line[start:].lstrip("#/ ")
         yield from textwrap.wrap(comment, COLUMNS, initial_indent=mark, subsequent_indent=mark)
         line, mask = line[:start].rstrip(), mask[:start].rstrip()
         if not line:
             return
     hanging = indent + " " * (8 if mask.endswith(":") else 4)
-    yield from _broken(line, mask, _depth(before, "([" if is_slang else "([{"), hanging, is_slang)[1]
+    _, pieces = _broken(line, mask, _depth(before, _brackets(is_slang)), hanging, is_slang)
+    yield from pieces
 
 
 @cache
@@ -112,13 +139,24 @@ def _broken(line: str, mask: str, outer: int, hanging: str, is_slang: bool) -> t
         return 0, [line]
     ways: list[tuple[float, list[str]]] = [(1000 + len(line), [line])]
     for pattern, ugliness in _BREAKS.items():
-        for place in (found.start() for found in re.finditer(pattern, mask)):
-            depth = outer + _depth(mask[:place], "([" if is_slang else "([{")
+        for found in re.finditer(pattern, mask):
+            place = found.start()
+            depth = outer + _depth(mask[:place], _brackets(is_slang))
             backslash = "" if depth or is_slang else " \\"
-            if len(hanging) + 12 < place <= COLUMNS - len(backslash):
-                splits_little = bool(re.search(r"[(\[][^()\[\]]{1,8}$", mask[:place]))  # as in `x[i,` `j]`
-                rest, rest_mask = hanging + line[place:].lstrip(), hanging + mask[place:].lstrip()
-                cost, lines = _broken(rest, rest_mask, depth, hanging, is_slang)
-                cost += 30 + ugliness + 16 * depth + 2 * len(backslash) + 25 * splits_little - place / 8
-                ways.append((cost, [line[:place] + backslash, *lines]))
+            if place <= len(hanging) + _SHORTEST_PIECE or place + len(backslash) > COLUMNS:
+                continue
+            rest, rest_mask = hanging + line[place:].lstrip(), hanging + mask[place:].lstrip()
+            rest_cost, rest_lines = _broken(rest, rest_mask, depth, hanging, is_slang)
+            cost = rest_cost + ugliness + _cost_of_break(mask[:place], depth, backslash)
+            ways.append((cost, [line[:place] + backslash, *rest_lines]))
     return min(ways)
+
+
+def _cost_of_break(mask_before: str, depth: int, backslash: str) -> float:
+    """Each break costs something. One that is late in the line and in few brackets costs least."""
+    cost = 30 + 16 * depth - len(mask_before) / 8
+    if backslash:
+        cost += 4
+    if re.search(r"[(\[][^()\[\]]{1,8}$", mask_before):  # It would split something short, as `x[i,` `j]`.
+        cost += 25
+    return cost

@@ -12,7 +12,7 @@ ROLES = {"setup", "demo", "answer", "check"}
 TAGS = ROLES | {"solution-only", "slide", "slide-only", "notes"}
 
 _MARKER = re.compile(r"\s*(?:#|//) (BEGIN SOLUTION|STARTER|END SOLUTION)\s*")
-_FOLLOWS = {"BEGIN SOLUTION": {"END SOLUTION"}, "STARTER": {"BEGIN SOLUTION"}, "END SOLUTION": {"STARTER"}}
+_NEXT_MARKER = {"BEGIN SOLUTION": "STARTER", "STARTER": "END SOLUTION", "END SOLUTION": "BEGIN SOLUTION"}
 _STARTER_LINE = re.compile(r"(\s*)(?:#|//)\| ?(.*)")
 
 
@@ -29,9 +29,8 @@ def read_cells(path: Path) -> list[Any]:
             _validate(cell)
         except LessonError as error:
             raise LessonError(f"{path}, in the cell that starts {cell.source[:50]!r}: {error}") from None
-    answers, checks = (
-        [cell.metadata["exercise"] for cell in cells if role in tags(cell)] for role in ("answer", "check")
-    )
+    answers = [cell.metadata["exercise"] for cell in cells if "answer" in tags(cell)]
+    checks = [cell.metadata["exercise"] for cell in cells if "check" in tags(cell)]
     if answers != checks or len(set(answers)) != len(answers):
         raise LessonError(f"{path}: each exercise needs one answer and one check: {answers}, {checks}.")
     return cells
@@ -49,22 +48,26 @@ def _validate(cell: Any) -> None:
     if tags(cell) & {"answer", "check"} and "exercise" not in cell.metadata:
         raise LessonError('it needs `exercise="the-id"` beside its tags.')
     solution, starter = split_answer(cell.source)
-    if (solution != starter) != ("answer" in tags(cell)):
+    has_solution_block = solution != starter
+    if has_solution_block != ("answer" in tags(cell)):
         raise LessonError("every answer cell needs a BEGIN SOLUTION block, and no other cell may have one.")
 
 
 def split_answer(source: str) -> tuple[str, str]:
+    """A cell's solution and its starter. For any cell but an answer, they are the same."""
     solution: list[str] = []
     starter: list[str] = []
     section = "END SOLUTION"
     for line in source.splitlines():
         if marker := _MARKER.fullmatch(line):
-            if section not in _FOLLOWS[marker[1]]:
+            if marker[1] != _NEXT_MARKER[section]:
                 raise LessonError("the markers go in the order BEGIN SOLUTION, STARTER, END SOLUTION.")
             section = marker[1]
-        elif section != "STARTER":
+        elif section == "END SOLUTION":  # outside any block
             solution.append(line)
-            starter.extend([line] if section == "END SOLUTION" else [])
+            starter.append(line)
+        elif section == "BEGIN SOLUTION":
+            solution.append(line)
         elif commented := _STARTER_LINE.fullmatch(line):
             starter.append((commented[1] + commented[2]).rstrip())
         elif line.strip():

@@ -46,9 +46,13 @@ def _terms_in(prose: str) -> str:
 def _links(lesson: LessonFolder) -> str:
     lessons = list(own_lessons().lessons.values())
     place = [each.name for each in lessons].index(lesson.name)
-    neighbours = {"Previous": lessons[:place][-1:], "Next": lessons[place + 1 :][:1]}
-    return " · ".join(
-        f"{label}: [{each.heading}]({each.name}.ipynb)"
-        for label, found in neighbours.items()
-        for each in found
-    )
+    links = []
+    if place > 0:
+        links.append(f"Previous: {_link(lessons[place - 1])}")
+    if place + 1 < len(lessons):
+        links.append(f"Next: {_link(lessons[place + 1])}")
+    return " · ".join(links)
+
+
+def _link(lesson: LessonFolder) -> str:
+    return f"[{lesson.heading}]({lesson.name}.ipynb)"

@@ -12,8 +12,9 @@ _BETWEEN_MARKERS = re.compile(
 
 def with_lesson_list(readme: str, catalogue: Catalogue) -> str:
     lessons = catalogue.lessons.values()
+    exercises = sum(len(each.exercises) for each in lessons)
     lines = [
-        f"There are {len(lessons)} lessons, with {sum(len(each.exercises) for each in lessons)} checked exercises.",
+        f"There are {len(lessons)} lessons, with {exercises} checked exercises.",
         "",
         "| Lesson | Uses | Minutes | You will be able to |",
         "|---|---|---|---|",
@@ -24,4 +25,7 @@ def with_lesson_list(readme: str, catalogue: Catalogue) -> str:
             uses = ", ".join(name for key, name in NAMES.items() if key in each.frameworks) or "PyTorch"
             link = f"[{each.heading}](solutions/{each.name}.ipynb)"
             lines.append(f"| {link} | {uses} | {each.minutes or ''} | {each.outcome.removesuffix('.')} |")
-    return _BETWEEN_MARKERS.sub(lambda _: "\n".join([*lines, "", ""]), readme)
+    listing = "\n".join(lines) + "\n\n"
+    return _BETWEEN_MARKERS.sub(
+        lambda _: listing, readme
+    )  # A function, so that backslashes stay as they are.

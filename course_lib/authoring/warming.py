@@ -23,9 +23,9 @@ def warm(lessons: Sequence[LessonFolder]) -> bool:
             print(f"Skipped {lesson.name}, whose framework is missing.")
         else:
             runnable.append(lesson)
-    room = psutil.virtual_memory().available // _BYTES_PER_KERNEL
-    all_ran, stop = True, threading.Event()
-    pool = ThreadPoolExecutor(max(1, min(os.cpu_count() or 1, room)))
+    all_ran = True
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(_kernels_at_once())
     try:
         runs = [pool.submit(_failure_of, lesson, stop) for lesson in runnable]
         for run in tqdm(as_completed(runs), total=len(runs), unit="lesson"):
@@ -36,6 +36,12 @@ def warm(lessons: Sequence[LessonFolder]) -> bool:
         stop.set()
         pool.shutdown(cancel_futures=True)
     return all_ran
+
+
+def _kernels_at_once() -> int:
+    cores = os.cpu_count() or 1
+    fit_in_memory = psutil.virtual_memory().available // _BYTES_PER_KERNEL
+    return max(1, min(cores, fit_in_memory))
 
 
 def _failure_of(lesson: LessonFolder, stop: threading.Event) -> str | None:

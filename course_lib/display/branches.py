@@ -30,13 +30,15 @@ def explorer(derivatives: Derivatives, control: Any) -> Live:
 
     def draw(by: str, height: float, setting: float) -> Picture:
         def partials(x: Tensor, y: Tensor) -> dict[str, Tensor]:
-            return {name: both[:, "xy".index(by)].cpu() for name, both in derivatives(x, y, setting).items()}
+            column = 0 if by == "x" else 1
+            return {name: both[:, column].cpu() for name, both in derivatives(x, y, setting).items()}
 
         def gap(results: dict[str, Tensor]) -> float:
             stacked = torch.stack(list(results.values()))
             return float((stacked.amax(dim=0) - stacked.amin(dim=0)).max())
 
-        plane = next(iter(partials(across, up).values())).reshape(_CELLS, _CELLS)
+        by_reverse_mode, *_ = partials(across, up).values()
+        plane = by_reverse_mode.reshape(_CELLS, _CELLS)
         along = partials(line, torch.full_like(line, height))
         symbol = rf"$\partial f / \partial {by}$"
         with figure(height=4.0) as drawn:

@@ -11,12 +11,15 @@ def comparison_html(name: str, got: Tensor, right: Tensor) -> str:
     """Empty when a picture would add nothing: for a few numbers, or shapes that differ."""
     if got.shape != right.shape or right.numel() < 4:
         return ""
-    got, right = (each.double().squeeze() for each in (got, right))
+    got, right = got.double().squeeze(), right.double().squeeze()
     with figure(7.4, 2.6) as drawn:
-        is_image = right.ndim >= 2 and min(right.shape[-2:]) >= 4
-        (_as_images if is_image else _as_points)(drawn, got, right)
+        if right.ndim >= 2 and min(right.shape[-2:]) >= 4:
+            _as_images(drawn, got, right)
+        else:
+            _as_points(drawn, got, right)
         drawn.suptitle(name.replace("$", r"\$"), x=0.01, ha="left", size=11)
-    return f'<div style="margin-top:0.5em">{image_tag(png(drawn), f"Your result for {name}, and the right one.")}</div>'
+    image = image_tag(png(drawn), f"Your result for {name}, and the right one.")
+    return f'<div style="margin-top:0.5em">{image}</div>'
 
 
 def _as_points(drawn: Figure, got: Tensor, right: Tensor) -> None:
@@ -25,7 +28,8 @@ def _as_points(drawn: Figure, got: Tensor, right: Tensor) -> None:
     size = 9 if len(right) <= 40 else 5
     axes.plot(right, "o", color=ORANGE, markerfacecolor="none", markersize=size, label="right")
     axes.plot(got, "o", color=BLUE, markersize=size / 2, label="yours")
-    if len(lost := (~got.isfinite()).nonzero()[:, 0]):
+    (lost,) = torch.where(~got.isfinite())
+    if len(lost) > 0:
         axes.plot(lost, right[lost], "x", color=VERMILION, markersize=size, label="yours is not finite")
     axes.set(xlabel="element", ylabel="value")
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
@@ -35,10 +39,10 @@ def _as_points(drawn: Figure, got: Tensor, right: Tensor) -> None:
 def _as_images(drawn: Figure, got: Tensor, right: Tensor) -> None:
     limit = float(right.abs().max()) or 1.0
     panels = drawn.subplots(1, 3, sharey=True)
-    for axes, (title, values) in zip(
-        panels, {"yours": got, "right": right, "difference": got - right}.items(), strict=True
-    ):
-        side_by_side = torch.cat(list(values.reshape(-1, *values.shape[-2:])), dim=1).numpy()
+    shown = {"yours": got, "right": right, "difference": got - right}
+    for axes, (title, values) in zip(panels, shown.items(), strict=True):
+        slices = values.reshape(-1, *values.shape[-2:])
+        side_by_side = torch.cat(list(slices), dim=1).numpy()
         image = axes.imshow(side_by_side, cmap="PuOr_r", vmin=-limit, vmax=limit, aspect="auto")
         axes.set(title=title, xlabel="column" if values.ndim == 2 else "column, slice by slice")
     panels[0].set_ylabel("row")

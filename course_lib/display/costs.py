@@ -31,15 +31,20 @@ def cost_bars(costs: Mapping[str, Mapping[str, float]], device: str) -> Picture:
         panels = drawn.subplots(1, len(measures), sharey=True, squeeze=False)[0]
         for axes, measure in zip(panels, measures, strict=True):
             values = [costs[name][measure] for name in names]
-            axes.bar_label(axes.barh(names, values, color=colours), list(map(_rounded, values)), padding=3)
+            bars = axes.barh(names, values, color=colours)
+            axes.bar_label(bars, [_rounded(value) for value in values], padding=3)
             axes.set(xlabel=measure, xlim=(0, 1.35 * max(values)), ylim=(len(names) - 0.4, -0.6))
         drawn.suptitle(f"Measured on a {'GPU' if device == 'cuda' else 'CPU'}", size=11)
-        rows = (
-            f"{name}: " + "; ".join(f"{key} {_rounded(value)}" for key, value in costs[name].items())
-            for name in names
-        )
+        rows = []
+        for name in names:
+            amounts = "; ".join(f"{measure} {_rounded(value)}" for measure, value in costs[name].items())
+            rows.append(f"{name}: {amounts}")
         return Picture(drawn, "Bars of cost. " + ". ".join(rows) + ".")
 
 
 def _rounded(value: float) -> str:
-    return f"{value:,.{2 if value < 1 else 1 if value < 100 else 0}f}"
+    if value < 1:
+        return f"{value:.2f}"
+    if value < 100:
+        return f"{value:.1f}"
+    return f"{value:,.0f}"

@@ -25,6 +25,10 @@ _MOST_STAMPS = 1000
 _IN_USE = threading.Lock()
 
 
+def _pixel_and_fraction(position: float) -> tuple[float, float]:
+    return divmod(round(position * _SUBPIXELS) / _SUBPIXELS, 1)
+
+
 class _Renderer(RendererAgg):
     """Keeps a stamp of each text that it has drawn. Most of a picture's words stay put when a control moves."""
 
@@ -43,7 +47,8 @@ class _Renderer(RendererAgg):
         ismath: Any = False,
         mtext: Any = None,
     ) -> None:
-        (column, right), (row, down) = (divmod(round(each * _SUBPIXELS) / _SUBPIXELS, 1) for each in (x, y))
+        column, right = _pixel_and_fraction(x)
+        row, down = _pixel_and_fraction(y)
         look = gc.get_rgb(), gc.get_antialiased(), right, down, s, prop.copy(), angle, ismath
         if look not in self._stamps:
             if len(self._stamps) >= _MOST_STAMPS:
@@ -59,7 +64,8 @@ class _Renderer(RendererAgg):
         """Where the ink's left and bottom edges are from the text's origin, and its rows from the bottom up."""
         colour, antialiased, right, down, s, prop, angle, ismath = look
         length, height, _ = self.get_text_width_height_descent(s, prop, ismath)
-        across, up = (round(length * turn(math.radians(angle))) for turn in (math.cos, math.sin))
+        across = round(length * math.cos(math.radians(angle)))
+        up = round(length * math.sin(math.radians(angle)))
         margin = math.ceil(height + self.points_to_pixels(prop.get_size_in_points()))
         sheet = RendererAgg(abs(across) + 2 * margin, abs(up) + 2 * margin, self.dpi)
         sheet.mathtext_parser = self.mathtext_parser
@@ -87,13 +93,16 @@ def _remember(undo: ExitStack, artist: Any, name: str, state: Callable[[], Hasha
     method = getattr(artist, name, None)
     if method is None or name in vars(artist):
         return
-    last: list[Any] = []
+    last_state: Hashable = object()  # equal to no real state
+    last_result = None
 
     def remembered(*arguments: Any, **options: Any) -> Any:
+        nonlocal last_state, last_result
         now = state()
-        if not last or last[0] != now:
-            last[:] = now, method(*arguments, **options)
-        return last[1]
+        if now != last_state:
+            last_result = method(*arguments, **options)
+            last_state = now
+        return last_result
 
     setattr(artist, name, remembered)
     undo.callback(delattr, artist, name)
@@ -111,13 +120,18 @@ def _measure_once(undo: ExitStack, drawn: Figure) -> None:
             continue
         view = partial(_view, axes)
         _remember(undo, axes, "_update_title_position", view)
-        for axis in (axes.xaxis, axes.yaxis) if axes.axison else ():
-            for name in ("_update_ticks", "_get_ticklabel_bboxes", "_update_label_position"):
-                _remember(undo, axis, name, view)
-            texts += [axis.label, *(tick.label1 for tick in axis.get_major_ticks())]
+        if axes.axison:
+            for axis in (axes.xaxis, axes.yaxis):
+                for name in ("_update_ticks", "_get_ticklabel_bboxes", "_update_label_position"):
+                    _remember(undo, axis, name, view)
+                texts.append(axis.label)
+                texts += [tick.label1 for tick in axis.get_major_ticks()]
         texts += [child for child in axes.get_children() if isinstance(child, Text)]
-        legends += filter(None, [axes.get_legend()])
-    for text in [*texts, *(text for legend in legends for text in legend.get_texts())]:
+        if legend := axes.get_legend():
+            legends.append(legend)
+    for legend in legends:
+        texts += legend.get_texts()
+    for text in texts:
         # These two are the texts whose shape depends on their place.
         if not text.get_wrap() and not text.get_transform_rotates_text():
             _remember(undo, text, "_get_layout", text.get_text)
@@ -131,7 +145,9 @@ def render(drawn: Figure) -> bytes:
         canvas = _Canvas(drawn)
         canvas.draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba()))
-        opaque = image.getchannel("A").getextrema()[0] == 255
+        lowest_alpha, _ = image.getchannel("A").getextrema()
+        if lowest_alpha == 255:
+            image = image.convert("RGB")
         buffer = io.BytesIO()
-        (image.convert("RGB") if opaque else image).save(buffer, "png", dpi=(drawn.dpi, drawn.dpi))
+        image.save(buffer, "png", dpi=(drawn.dpi, drawn.dpi))
     return buffer.getvalue()

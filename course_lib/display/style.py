@@ -40,7 +40,22 @@ _SETTINGS: dict[Any, Any] = {
 
 @contextmanager
 def figure(width: float = 8.6, height: float = 3.6) -> Iterator[Figure]:
-    """A figure to draw on. It bypasses pyplot, so the learner's own plots and settings are untouched."""
+    """Make a matplotlib figure in the course's style, for use in a `with` statement.
+
+    It does not use pyplot, so the learner's own plots and settings are not changed.
+
+    Args:
+        width: The width in inches, at 100 pixels to the inch.
+        height: The height in inches.
+
+    Yields:
+        An empty figure. Draw on it inside the `with` block, where the style applies.
+
+    Example:
+        >>> with figure(height=3) as drawn:
+        ...     drawn.subplots().plot([0, 1, 4, 9])
+        ...     picture = Picture(drawn, alt="The squares of 0 to 3.")
+    """
     with matplotlib.rc_context(_SETTINGS):
         yield Figure(figsize=(width, height), dpi=100, layout="constrained")
 

@@ -84,7 +84,7 @@ def _loads(library: str) -> bool:
 
 def start(device: str) -> None:
     """Start the CPU back end, whatever `device` is. Calling this again changes nothing."""
-    if hasattr(getattr(sys.modules.get("luisa"), "func", None), "_rehearses"):
+    if _is_started():
         return
     if reason := problem():
         raise RuntimeError(reason)
@@ -96,6 +96,11 @@ def start(device: str) -> None:
     luisa.log_level_error()
     luisa.init("cpu")
     _rehearse_each_kernel(luisa.func)
+
+
+def _is_started() -> bool:
+    func = getattr(sys.modules.get("luisa"), "func", None)
+    return hasattr(func, "_rehearses")
 
 
 def wave_gradient(x: Tensor) -> tuple[str, Tensor]:

@@ -16,7 +16,8 @@ _PATIENCE_SECONDS = 120
 
 def last_words(output: str) -> str:
     """The cause of a crash, without the backtrace or the harmless remark about a missing window."""
-    output = re.split("stack backtrace:|note: run with", re.sub(r"\x1b\[[0-9;]*m", "", output))[0]
+    without_colours = re.sub(r"\x1b\[[0-9;]*m", "", output)
+    output = re.split("stack backtrace:|note: run with", without_colours)[0]
     noise = re.compile(r"swapchain|\[0x[0-9a-f]+\]|^\s*$")
     lines = [line.strip() for line in output.splitlines() if not noise.search(line)]
     return "\n".join(lines[-6:])

@@ -1,6 +1,7 @@
 """Runs a kernel on padded copies of its buffers, so that an overrun is seen and harms nothing."""
 
 import ctypes
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -52,7 +53,8 @@ class _Region:
         if self.size:
             self.inside[:] = _bytes_at(self.start, self.size)
         # Only the words that hold data are copied. The padding can be far larger, and is all marks.
-        self.first, self.stop = self.offset // 4, -(-(self.offset + self.size) // 4)
+        self.first = self.offset // 4
+        self.stop = math.ceil((self.offset + self.size) / 4)
         self.core = self.words[self.first : self.stop]
         self.before = self.core.copy()
 
@@ -60,15 +62,16 @@ class _Region:
         return self.bytes.ctypes.data + self.offset + buffer.address - self.start
 
     def written_before(self) -> bool:
-        return self._spoilt(self.words[: self.first], slice(self.offset % 4))
+        return self._was_written(self.words[: self.first], slice(self.offset % 4))
 
     def written_past(self) -> bool:
-        return self._spoilt(self.words[self.stop :], slice(self.offset % 4 + self.size, None))
+        return self._was_written(self.words[self.stop :], slice(self.offset % 4 + self.size, None))
 
-    def _spoilt(self, padding: np.ndarray, edge: slice) -> bool:
+    def _was_written(self, padding: np.ndarray, edge: slice) -> bool:
         """`edge` is the bytes of padding that share a word with the data."""
-        now, before = (words.view(np.uint8)[edge] for words in (self.core, self.before))
-        return not (padding.min() == padding.max() == self.mark and np.array_equal(now, before))
+        if padding.min() != self.mark or padding.max() != self.mark:
+            return True
+        return not np.array_equal(self.core.view(np.uint8)[edge], self.before.view(np.uint8)[edge])
 
     def describe(self) -> str:
         last = max(self.buffers, key=lambda buffer: buffer.address + buffer.size)
@@ -94,7 +97,9 @@ def _overrun(regions: list[_Region]) -> str | None:
             return f"wrote before the start of {region.describe()}"
     for region in regions:
         written = region.core[region.core != region.before] & ~_SIGN_AND_QUIET_BITS
-        for source in regions if written.size else ():
+        if written.size == 0:
+            continue
+        for source in regions:
             if source.mark and (written == source.mark).any():
                 return f"read past the end of {source.describe()}"
     return None
@@ -117,4 +122,5 @@ def padded(
     finally:
         for region in regions:
             # This memory is reused by `empty` tensors, where a mark would accuse an innocent buffer.
-            region.words[:] = region.before[:] = 0
+            region.words.fill(0)
+            region.before.fill(0)

@@ -32,9 +32,11 @@ class _NoDevice(Exception):
 def problem(device: str) -> str | None:
     platforms = "x86-64 and Arm Linux, x86-64 Windows, and Apple-silicon macOS from 26"
     if missing := missing_wheel("slangpy", "slangpy", platforms):
-        return missing + f" {_LINUX_ADVICE}" * (sys.platform == "linux")
+        return f"{missing} {_LINUX_ADVICE}" if sys.platform == "linux" else missing
+    installed = version("slangpy")
+    major, minor = installed.split(".")[:2]
     # macOS 15 has 0.42 for its compiler, and there `.bwds` does not write its output as the lesson shows.
-    if tuple(map(int, (installed := version("slangpy")).split(".")[:2])) < (0, 43):
+    if (int(major), int(minor)) < (0, 43):
         return (
             f"SlangPy {installed} is installed, and its lesson needs 0.43 or later. That has wheels for "
             f"{platforms}. There, run `{sys.executable} -m pip install --upgrade slangpy`."
@@ -47,7 +49,7 @@ def problem(device: str) -> str | None:
     return None
 
 
-@functools.cache  # A failure raises, and so is tried again once the learner has mended it.
+@functools.cache  # A failure raises, and so is tried again once the learner has fixed it.
 def _try_a_device() -> None:
     """In a child, since a driver may crash, and has no business in a process that only asks."""
     try:
@@ -96,8 +98,9 @@ def watch(stack: ExitStack, record: Record) -> None:
     call = FunctionNode.__call__
 
     def launch(function: Any, *args: Any, **kwargs: Any) -> Any:
+        is_backward = function.calc_build_info().call_mode.name == "bwds"
         # A module does not keep its text, so its name stands for it.
-        record(function.name, function.calc_build_info().call_mode.name == "bwds", function.module.name)
+        record(function.name, is_backward, function.module.name)
         return call(function, *args, **kwargs)
 
     replace_until_closed(stack, FunctionNode, "__call__", launch)

@@ -76,10 +76,9 @@ def watch(stack: ExitStack, record: Record) -> None:
     call, launch_kernel = Kernel.__call__, Kernel.launch_kernel
 
     def checked_call(kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        is_backward = kernel.autodiff_mode == AutodiffMode.REVERSE
         with ExitStack() as guards:
-            if record_python_kernel(
-                record, kernel.func, kernel.autodiff_mode == AutodiffMode.REVERSE, "taichi"
-            ):
+            if record_python_kernel(record, kernel.func, is_backward, "taichi"):
                 guards.enter_context(_index_checks(kernel))
                 replace_until_closed(guards, Kernel, "launch_kernel", padded_launch)
             return call(kernel, *args, **kwargs)
@@ -142,7 +141,8 @@ def _padded_tensors(kernel: Any, args: tuple[Any, ...]) -> Iterator[list[Any]]:
             memory = (ctypes.c_uint8 * value.nbytes).from_address(addresses[tensors[id(value)]])
             copy = torch.frombuffer(memory, dtype=value.dtype).view(value.shape)
             if value.requires_grad:
-                copy.requires_grad_().grad = move(value.grad)
+                copy.requires_grad_()
+                copy.grad = move(value.grad)
             return copy
 
         yield [move(value) for value in args]

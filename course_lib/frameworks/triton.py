@@ -71,7 +71,7 @@ def start(device: str) -> None:
             )
         triton.knobs.runtime.interpret = True
     if triton.__version__.startswith("3.6."):
-        _mend_loop_bounds(interpreter)
+        _fix_loop_bounds(interpreter)
     _guard(interpreter)
 
 
@@ -115,18 +115,19 @@ def traced() -> Iterator[list[Access]]:
 
 
 def _is_started() -> bool:
-    return isinstance(getattr(sys.modules.get("triton.runtime.interpreter"), "_interpreter", None), _Memory)
+    interpreter = sys.modules.get("triton.runtime.interpreter")
+    return isinstance(getattr(interpreter, "_interpreter", None), _Memory)
 
 
-def _mend_loop_bounds(interpreter: Any) -> None:
+def _fix_loop_bounds(interpreter: Any) -> None:
     """Triton 3.6, which PyTorch 2.11 requires, makes an integer of an argument in a way that NumPy 2.4 refuses."""
     patch = interpreter._patch_lang_tensor
 
-    def patch_and_mend(tensor: Any, scope: Any) -> None:
+    def patch_and_fix(tensor: Any, scope: Any) -> None:
         patch(tensor, scope)
         scope.set_attr(tensor, "__index__", lambda scalar: int(scalar.handle.data.item()))
 
-    interpreter._patch_lang_tensor = patch_and_mend
+    interpreter._patch_lang_tensor = patch_and_fix
 
 
 def _guard(interpreter: Any) -> None:
@@ -189,20 +190,22 @@ class _Memory:
 
 def _locate(launch: _Launch, program: tuple[int, int, int], kind: str, addresses: np.ndarray) -> Access:
     where = f"outside every tensor that it was given ({', '.join(launch.tensors)})"
-    first, lowest, highest = int(addresses[0]), int(addresses.min()), int(addresses.max())
+    first = int(addresses[0])
+    lowest, highest = int(addresses.min()), int(addresses.max())
     for name, tensor in launch.tensors.items():
         start, size, span = tensor.data_ptr(), tensor.element_size(), _span(tensor)
         if start <= lowest and highest < start + span * size:
             return Access(program, kind, name, (addresses - start) // size)
         if start <= first < start + span * size:
-            stray = ((lowest if lowest < start else highest) - start) // size
+            stray_address = lowest if lowest < start else highest
+            stray = (stray_address - start) // size
             layout = "" if tensor.is_contiguous() else f" and strides {tensor.stride()}"
             where = (
                 f"at offset {stray} of `{name}`, whose last is {span - 1}: "
                 f"it has shape {tuple(tensor.shape)}{layout}"
             )
     number = program if any(program[1:]) else program[0]
-    verb = {"load": "load", "store": "store", "atomic": "update"}[kind]
+    verb = "update" if kind == "atomic" else kind
     raise OutOfRange(f"Program {number} of `{launch.kernel}` tried to {verb} {where}.", _ADVICE)
 
 

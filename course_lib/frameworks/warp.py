@@ -1,6 +1,6 @@
 """Warp. While it is watched, each launch runs on padded copies of its arrays."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any
@@ -50,8 +50,12 @@ def compile_options(kernel: Any) -> dict[str, Any]:
 
 def taped_launches(tape: Any) -> list[tuple[Any, list[Any], list[Any]]]:
     """The kernel, inputs and outputs of each launch. A tape also holds plain functions, for copies."""
-    launches = (each for each in tape.launches if isinstance(each, list | tuple))
-    return [(kernel, inputs, outputs) for kernel, _, _, inputs, outputs, *_ in launches]
+    launches = []
+    for entry in tape.launches:
+        if isinstance(entry, list | tuple):
+            kernel, _dim, _max_blocks, inputs, outputs, *_ = entry
+            launches.append((kernel, inputs, outputs))
+    return launches
 
 
 def watch(stack: ExitStack, record: Record) -> None:
@@ -103,8 +107,7 @@ def _padded_arrays(kernel: Any, params: list[Any], adjoint: bool) -> Iterator[li
         argument = arguments[index % len(arguments)]
         is_adjoint = index >= len(arguments)
         shape = tuple(param.shape[: min(param.ndim, argument.type.ndim)])
-        last = sum((length - 1) * stride for length, stride in zip(shape, param.strides, strict=False))
-        size = last + type_size_in_bytes(argument.type.dtype) if shape and all(shape) else 0
+        size = _bytes_spanned(shape, param.strides, type_size_in_bytes(argument.type.dtype))
         widest = max(widest, *param.strides)
         floats = type_scalar_type(argument.type.dtype) in (wp.float32, wp.float64)
         for part in ("data", "grad"):
@@ -121,3 +124,10 @@ def _padded_arrays(kernel: Any, params: list[Any], adjoint: bool) -> Iterator[li
         for descriptor, part, buffer in pointers:
             setattr(descriptor, part, addresses[buffer])
         yield moved
+
+
+def _bytes_spanned(shape: tuple[int, ...], strides: Sequence[int], element_size: int) -> int:
+    if not shape or 0 in shape:
+        return 0
+    last = sum((length - 1) * stride for length, stride in zip(shape, strides, strict=False))
+    return last + element_size

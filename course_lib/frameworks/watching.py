@@ -31,7 +31,14 @@ _log: ContextVar[list[LoggedLaunch]] = ContextVar("launches")
 
 
 def launches() -> list[LoggedLaunch]:
-    """The launches of the running check, oldest first. Each has `.kernel`, a name, and `.backward`."""
+    """List the kernels that the running check has launched so far.
+
+    Returns:
+        The launches, oldest first. Each has `kernel`, a name, and `backward`, which is True or False.
+
+    Example:
+        >>> ran_backward = any(launch.backward for launch in launches())
+    """
     return _log.get()
 
 
@@ -43,7 +50,8 @@ def watch() -> Iterator[list[LoggedLaunch]]:
         log.append(LoggedLaunch(framework, kernel, backward, origin))
 
     with ExitStack() as stack:
-        stack.callback(_log.reset, _log.set(log))
+        token = _log.set(log)
+        stack.callback(_log.reset, token)
         stack.enter_context(_poisoned_empty_tensors())
         for framework in NAMES:
             # Slang's runner is our own. Another framework that is not imported has no kernels to launch.

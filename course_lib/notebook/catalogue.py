@@ -50,7 +50,8 @@ class Catalogue:
         """A lesson and all that it builds on, in the course's order."""
         reached, waiting = set(), [name]
         while waiting:
-            if (step := waiting.pop()) in self.lessons and step not in reached:
+            step = waiting.pop()
+            if step in self.lessons and step not in reached:
                 reached.add(step)
                 waiting += self.lessons[step].prerequisites
         return [each for each in self.lessons if each in reached]
@@ -58,16 +59,13 @@ class Catalogue:
     def parts(self) -> dict[str, list[LessonFolder]]:
         """In the order in which the course finishes them. Those with only outside lessons come last."""
         parts: dict[str, list[LessonFolder]] = {}
-        for lesson in self.lessons.values():
+        last_own_lesson = {}
+        for place, lesson in enumerate(self.lessons.values()):
             parts.setdefault(lesson.part, []).append(lesson)
-        ends = {
-            each.part: place
-            for place, each in enumerate(self.lessons.values())
-            if each.path.parent == _OWN_FOLDERS
-        }
-        return {
-            part: parts[part] for part in sorted(parts, key=lambda part: ends.get(part, len(self.lessons)))
-        }
+            if lesson.path.parent == _OWN_FOLDERS:
+                last_own_lesson[lesson.part] = place
+        in_order = sorted(parts, key=lambda part: last_own_lesson.get(part, len(self.lessons)))
+        return {part: parts[part] for part in in_order}
 
     def add(self, path: Path) -> None:
         """Add a lesson folder, or each of those that a folder holds."""

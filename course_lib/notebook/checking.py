@@ -1,7 +1,6 @@
 """`check`, `hint` and `progress`."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from IPython import get_ipython
@@ -19,9 +18,22 @@ from .standing import Standing, checkable_lessons
 
 
 def check(exercise_id: str, answer: object) -> CheckResult:
-    """Run your answer on several inputs and compare it with float64 PyTorch. It never raises.
+    """Run your answer on several inputs, and compare it with float64 PyTorch.
 
-    The result shows itself wherever the call stands in a cell, and has `.passed` and `.message`.
+    In a notebook, the result is displayed at once, wherever the call is in a cell. An error in the
+    answer is reported in the result, and is not raised.
+
+    Args:
+        exercise_id: The exercise's id, as in its check cell.
+        answer: What the exercise asks for, such as a function or a kernel.
+
+    Returns:
+        A result with `passed`, which is True or False, and `message`, which says why.
+
+    Example:
+        >>> result = check("first-backward", lambda x: torch.exp(-x * x))
+        >>> result.passed
+        True
     """
     try:
         lesson, exercise = _find(exercise_id)
@@ -40,13 +52,25 @@ def _remember(key: Key, status: str) -> None:
     current.statuses.pop(key, None)
     current.statuses[key] = status
     recorded = current.record.read().statuses.get(key)
+    if status == recorded:
+        return
     # A check that ran no answer, as in a fresh copy of the lesson, takes no pass away.
-    if status != recorded and (status in (PASSED, FAILED) or (status == UNAVAILABLE and recorded != PASSED)):
+    if status in (PASSED, FAILED) or (status == UNAVAILABLE and recorded != PASSED):
         current.record.add(key, status=status)
 
 
 def hint(exercise_id: str) -> Hints:
-    """One more step towards an exercise's answer, each time that it is called."""
+    """Show the hints that you have taken for an exercise, and one more.
+
+    Args:
+        exercise_id: The exercise's id, as in its check cell.
+
+    Returns:
+        The hints so far. A notebook displays them at once. Elsewhere, print them.
+
+    Example:
+        >>> hints = hint("first-kernel")
+    """
     try:
         lesson, exercise = _find(exercise_id)
     except LessonError as error:
@@ -64,7 +88,8 @@ def _take_hint(key: Key, available: int) -> int:
     cell = str(request.get("metadata", {}).get("cellId") or "")
     taken = max(current.hints_taken.get(key, 0), history.hints_taken.get(key, 0))
     # A cell that asked before a restart first repeats itself, or each "run all" would give away another hint.
-    if not (cell and (key, cell) in history.hint_cells - current.hint_cells):
+    asked_before_restart = history.hint_cells - current.hint_cells
+    if not cell or (key, cell) not in asked_before_restart:
         taken = min(taken + 1, available)
         current.record.add(key, hints=taken, cell=cell)
     current.hints_taken[key] = taken
@@ -73,9 +98,15 @@ def _take_hint(key: Key, available: int) -> int:
 
 
 def progress() -> Progress:
-    """Which exercises passed their latest check: a mapping from id to True or False.
+    """Say which exercises passed their latest check.
 
-    In a lesson these are the notebook's exercises, and anywhere else the whole course's.
+    After `lesson()`, these are the notebook's exercises. Before it, they are the whole course's.
+
+    Returns:
+        A mapping from each exercise's id to True or False. A notebook displays it as a table.
+
+    Example:
+        >>> remaining = [name for name, passed in progress().items() if not passed]
     """
     current, history = session.current, session.current.record.read()
     if (lesson := current.lesson) is None:
@@ -83,14 +114,17 @@ def progress() -> Progress:
     # A copy from an earlier release lacks the exercises that have been added since.
     handed_out = exercises_in(current.folder / f"{lesson.name}.ipynb") or lesson.exercises
     rows: dict[str, tuple[str, str | None]] = {}
+    uses_record = False
     for exercise in lesson.exercises.values():
-        if (key := (lesson.name, exercise.id)) in current.statuses or exercise.id in handed_out:
-            rows[exercise.id] = exercise.title, current.statuses.get(key, history.statuses.get(key))
+        key = lesson.name, exercise.id
+        if key in current.statuses:
+            rows[exercise.id] = exercise.title, current.statuses[key]
+        elif exercise.id in handed_out:
+            rows[exercise.id] = exercise.title, history.statuses.get(key)
+            if history.statuses.get(key):
+                uses_record = True
     notes = [history.problem]
-    if any(
-        history.statuses.get((lesson.name, each)) and (lesson.name, each) not in current.statuses
-        for each in rows
-    ):
+    if uses_record:
         notes.append(
             "Some results are from before the restart. A picture of an answer needs its check run again."
         )
@@ -114,16 +148,15 @@ def progress_in(folder: Path) -> CourseProgress:
     return CourseProgress(Standing(checkable_lessons().lessons, history.statuses), history.problem)
 
 
-def _exercises(lessons: list[LessonFolder]) -> Iterator[tuple[LessonFolder, Exercise]]:
-    return ((lesson, exercise) for lesson in lessons for exercise in lesson.exercises.values())
-
-
 def _find(exercise_id: object) -> tuple[LessonFolder, Exercise]:
     """The notebook's own lesson comes first, and then no other needs to be loaded."""
     if (lesson := session.current.lesson) and str(exercise_id) in lesson.exercises:
         return lesson, lesson.exercises[str(exercise_id)]
     catalogue = checkable_lessons()
-    known = {pair[1].id: pair for pair in reversed(list(_exercises(list(catalogue.lessons.values()))))}
+    known: dict[str, tuple[LessonFolder, Exercise]] = {}
+    for each in catalogue.lessons.values():
+        for exercise in each.exercises.values():
+            known.setdefault(exercise.id, (each, exercise))  # The first lesson with an id keeps it.
     if str(exercise_id) in known:
         return known[str(exercise_id)]
     unknown = f"There is no exercise {exercise_id!r}. Did you mean {nearest(exercise_id, known)!r}?"

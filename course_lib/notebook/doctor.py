@@ -18,14 +18,18 @@ def examine(lessons: Sequence[LessonFolder]) -> bool:
     healthy = True
     for framework, name in frameworks.NAMES.items():
         works, detail = _probe(framework)
-        optional = framework in frameworks.OPTIONAL
-        verdict = "ok" if works else "optional" if optional else "FAILED"
+        if works:
+            verdict = "ok"
+        elif framework in frameworks.OPTIONAL:
+            verdict = "optional"
+        else:
+            verdict = "FAILED"
+            healthy = False
         print(f"{name:<14}{verdict:<10}{textwrap.indent(detail, ' ' * 24).lstrip()}")
         if not works:
             affected = [lesson.name for lesson in lessons if framework in lesson.frameworks]
             print(f"{'':24}Lessons that use it: {', '.join(affected)}")
         sys.stdout.flush()
-        healthy &= works or optional
     return healthy
 
 

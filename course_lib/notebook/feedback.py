@@ -15,7 +15,12 @@ _MARKS = {PASSED: "✓", FAILED: "✗"}
 
 
 class CheckResult(ShownOnce):
-    """`passed` is the verdict, and `message` says why."""
+    """What `check` returns. It is true if the answer passed.
+
+    Attributes:
+        passed: Whether the answer was right on every input that was tried.
+        message: The exercise's id, its status and the reason, as plain text.
+    """
 
     def __init__(self, exercise_id: str, verdict: Verdict) -> None:
         self._id = exercise_id
@@ -44,7 +49,8 @@ class CheckResult(ShownOnce):
 class Hints(ShownOnce):
     def __init__(self, exercise_id: str, steps: Sequence[str], closing: str) -> None:
         self._title = f"Hints for {exercise_id}"
-        self._lines = [*(f"{number}. {step}" for number, step in enumerate(steps, 1)), closing]
+        self._lines = [f"{number}. {step}" for number, step in enumerate(steps, 1)]
+        self._lines.append(closing)
 
     def __repr__(self) -> str:
         return "\n".join([self._title, *self._lines])
@@ -61,7 +67,8 @@ class Progress(Mapping[str, bool]):
         self._notes = list(filter(None, notes))
 
     def __getitem__(self, exercise_id: str) -> bool:
-        return self._rows[exercise_id][1] == PASSED
+        _title, status = self._rows[exercise_id]
+        return status == PASSED
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._rows)
@@ -114,16 +121,18 @@ class CourseProgress(Progress):
         return f"{sum(map(self._standing.passes, lessons))} of {total} exercises pass"
 
     def _table(self) -> list[tuple[str, ...]]:
-        standing, upcoming = self._standing, self._standing.next_lesson()
-        return [
-            (
-                "✓" if standing.is_finished(name) else "○",
-                lesson.heading,
-                f"{standing.passes(name)} of {len(lesson.exercises)}",
-                "next" if name == upcoming else "done" if standing.is_finished(name) else "",
-            )
-            for name, lesson in standing.lessons.items()
-        ]
+        upcoming = self._standing.next_lesson()
+        rows: list[tuple[str, ...]] = []
+        for name, lesson in self._standing.lessons.items():
+            if name == upcoming:
+                mark, state = "○", "next"
+            elif self._standing.is_finished(name):
+                mark, state = "✓", "done"
+            else:
+                mark, state = "○", ""
+            count = f"{self._standing.passes(name)} of {len(lesson.exercises)}"
+            rows.append((mark, lesson.heading, count, state))
+        return rows
 
     def _lines(self) -> list[str]:
         table = self._table()

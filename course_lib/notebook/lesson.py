@@ -14,7 +14,17 @@ from .updating import NEWER, news
 
 
 class Lesson:
-    """The device, what this machine can run, and the lesson's own figures and given kernels."""
+    """What `course_lib.lesson` returns.
+
+    Each name that the lesson's helpers.py lists, such as a picture or a given kernel, is an attribute too.
+
+    Attributes:
+        device: "cpu", or "cuda" when the environment variable COURSE_DEVICE is "cuda".
+
+    Example:
+        >>> lesson = course_lib.lesson("00_start_here")
+        >>> x = torch.ones(4, device=lesson.device)
+    """
 
     def __init__(self, folder: LessonFolder, device: str, missing: dict[str, str]) -> None:
         self.device = device
@@ -26,7 +36,21 @@ class Lesson:
             setattr(self, name, helper)
 
     def has(self, framework: str) -> bool:
-        """Whether this lesson's cells for "warp", "taichi" or "slang" can run here. Says so if not."""
+        """Say whether this lesson's cells for a framework can run here, and print a note if not.
+
+        Args:
+            framework: One that the lesson uses, such as "warp", "taichi" or "slang".
+
+        Returns:
+            True if the framework has started.
+
+        Raises:
+            ValueError: The lesson does not use this framework.
+
+        Example:
+            >>> if lesson.has("warp"):
+            ...     import warp as wp
+        """
         if framework not in self._folder.frameworks:
             raise ValueError(f"This lesson uses {list(self._folder.frameworks)}, not {framework!r}.")
         if framework in self._missing:
@@ -34,7 +58,20 @@ class Lesson:
         return framework not in self._missing
 
     def passing_answer(self, exercise_id: str) -> Any:
-        """Your answer to an exercise if its latest check passed, else None. Pictures draw from this."""
+        """Get your answer to an exercise, so that a picture can draw it.
+
+        Args:
+            exercise_id: The exercise's id, as in its check cell.
+
+        Returns:
+            The answer if its latest check in this kernel passed, and otherwise None.
+
+        Raises:
+            ValueError: The lesson has no such exercise.
+
+        Example:
+            >>> kernel = lesson.passing_answer("first-kernel")
+        """
         ids = list(self._folder.exercises)
         if exercise_id not in ids:
             raise ValueError(f"This lesson has no exercise {exercise_id!r}. It has {ids}.")
@@ -45,7 +82,26 @@ class Lesson:
 
 
 def lesson(name: str) -> Lesson:
-    """Start the frameworks that a lesson needs. Safe to run again."""
+    """Start the frameworks that a lesson needs, and register the `%%slang` cell magic.
+
+    It is safe to call this again. If a lesson uses several frameworks and one is missing, it prints
+    a note and goes on without that one.
+
+    Args:
+        name: The name of the lesson's folder, which is also that of its notebook.
+
+    Returns:
+        A `Lesson`, with the device and the lesson's pictures and given kernels.
+
+    Raises:
+        ValueError: There is no such lesson, or its folder is broken.
+        RuntimeError: The lesson's only framework cannot start, or COURSE_DEVICE cannot be used.
+
+    Example:
+        >>> lesson = course_lib.lesson("00_start_here")
+        >>> lesson.device
+        'cpu'
+    """
     folder = lesson_for_notebook(name)
     folder.require_checks()
     device = frameworks.chosen_device()
@@ -71,7 +127,8 @@ def lesson(name: str) -> Lesson:
 
 def _register_slang_magic(shell: Any, skip: bool) -> None:
     def skipped(line: str, cell: str) -> None:
-        shell.user_ns.update(dict.fromkeys(line.split()[:1]))  # A check cell may still name the module.
+        if words := line.split():
+            shell.user_ns[words[0]] = None  # A check cell may still name the module.
         print("Skipped: Slang is missing. The first cell says what to do.")
 
     if skip:

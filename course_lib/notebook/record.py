@@ -48,7 +48,9 @@ class Record:
             return cls()
         # A script may use a learner's record, but only a notebook starts one.
         in_notebook = hasattr(get_ipython(), "kernel")
-        return cls(folder / FILE_NAME if in_notebook or os.path.exists(folder / FILE_NAME) else None)
+        if in_notebook or os.path.exists(folder / FILE_NAME):
+            return cls(folder / FILE_NAME)
+        return cls()
 
     @property
     def is_working(self) -> bool:

@@ -33,5 +33,9 @@ class Standing:
     def next_lesson(self) -> str | None:
         """Goes on from the latest work, so that nobody is sent back to a lesson that they chose to skip."""
         names = list(self.lessons)
-        latest = next((names.index(name) for name, _ in reversed(list(self.statuses)) if name in names), 0)
-        return next(filter(self.remaining, names[latest:] + names[:latest]), None)
+        worked_on = [name for name, _ in self.statuses if name in names]
+        start = names.index(worked_on[-1]) if worked_on else 0
+        for name in names[start:] + names[:start]:
+            if self.remaining(name):
+                return name
+        return None

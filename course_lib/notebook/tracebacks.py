@@ -39,10 +39,16 @@ def explain(error: BaseException, lesson_folder: Path) -> Mistake:
     # Compilers quote the temporary file behind a cell, which means nothing to its author.
     detail = re.sub(r'(File )?"?\S*ipykernel_\d+[/\\]\d+\.py"?', "your cell", detail)[:_LONGEST_MESSAGE]
     raised = f"raised {type(error).__name__}"
-    seen = f"Running your answer {raised}" + (f": {detail}" if detail else ".")
+    seen = f"Running your answer {raised}: {detail}" if detail else f"Running your answer {raised}."
     given = (*_NOT_THE_LEARNERS, f"{lesson_folder}{os.sep}")
     frames = traceback.extract_tb(error.__traceback__)
     if own := [frame for frame in frames if frame.line and not frame.filename.startswith(given)]:
         seen += f"\n\nAt line {own[-1].lineno}, in `{own[-1].name}`:\n    {own[-1].line}"
-    plainly = (words for pattern, words in _IN_PLAIN_WORDS.items() if re.search(pattern, detail))
-    return Mistake(seen, repair=next(plainly, ""), label=raised)
+    return Mistake(seen, repair=_in_plain_words(detail), label=raised)
+
+
+def _in_plain_words(message: str) -> str:
+    for pattern, words in _IN_PLAIN_WORDS.items():
+        if re.search(pattern, message):
+            return words
+    return ""

@@ -32,12 +32,19 @@ def write_lesson(
     # Installing the course brings no outside lesson's checks, so its notebook could not run there.
     colab = _write_for_colab(lesson, site, repository) if repository and not support else None
     download = _write_download(lesson.notebook(solved=False), support, site / "lessons")
-    buttons = {"download": download.name, "contents": b64encode(download.read_bytes()).decode()}
+    contents = b64encode(download.read_bytes()).decode()
     for folder, page in (("lessons", _learner_page(lesson)), ("solutions", _solution_page(lesson))):
-        values = {"lesson": lesson, "title": _take_title(page.cells), "solved": folder == "solutions"}
-        page.cells.insert(
-            0, new_markdown_cell(filled("heading", colab=colab, has_deck=has_deck, **values, **buttons))
+        heading = filled(
+            "heading",
+            lesson=lesson,
+            title=_take_title(page.cells),
+            solved=folder == "solutions",
+            colab=colab,
+            has_deck=has_deck,
+            download=download.name,
+            contents=contents,
         )
+        page.cells.insert(0, new_markdown_cell(heading))
         page.metadata.language_info = {"name": "python", "pygments_lexer": "lesson-cell"}
         for cell in page.cells:
             _describe_pictures(cell)
@@ -76,18 +83,22 @@ def _solution_page(lesson: LessonFolder) -> Any:
 
 def _take_title(cells: list[Any]) -> str:
     """The buttons go between the title and the first paragraph."""
-    for cell in [cell for cell in cells if cell.cell_type == "markdown"][:1]:
-        if found := re.match(r"# (.+)", cell.source):
-            cell.source = cell.source[found.end() :]
-            return found[1]
-    return ""
+    prose = [cell for cell in cells if cell.cell_type == "markdown"]
+    found = re.match(r"# (.+)", prose[0].source) if prose else None
+    if found is None:
+        return ""
+    prose[0].source = prose[0].source[found.end() :]
+    return found[1]
 
 
 def _describe_pictures(cell: Any) -> None:
     """MyST-NB takes alt text from the cell, and would otherwise use the file's name."""
-    outputs = cell.get("outputs", [])
-    if any(alts := [each.get("metadata", {}).get("image/png", {}).get("alt") for each in outputs]):
-        cell.metadata["mystnb"] = {"image": {"alt": " ".join(filter(None, alts))}}
+    alts = []
+    for output in cell.get("outputs", []):
+        if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
+            alts.append(alt)
+    if alts:
+        cell.metadata["mystnb"] = {"image": {"alt": " ".join(alts)}}
 
 
 def _write_download(notebook: Path, support: dict[Path, bytes], folder: Path) -> Path:

@@ -49,10 +49,12 @@ def _set_accent(over: Element) -> None:
 
 
 def _space(row: Element) -> None:
+    """Space each operator by its neighbours. One that has a subscript or an exponent is its base."""
     cores = [each[0] if each.tag in _SCRIPTED else each for each in row]
     texts = ["", *("".join(core.itertext()) for core in cores), ""]
     follows_operand = False
-    for core, before, text, after in zip(cores, texts, texts[1:], texts[2:], strict=False):
+    for place, core in enumerate(cores):
+        before, text, after = texts[place : place + 3]
         if core.tag in ("mi", "mo") and len(text) > 1 and text.isalpha():  # a function's name
             core.tag = "mo"
             core.set("lspace", _THIN if follows_operand else "0")

@@ -25,9 +25,8 @@ def write_other_pages(
     covers = [each for each in lessons if each.cover and (each.path / "cover.png").is_file()]
     covers = covers[::-1][:_COVERS_IN_A_SCREEN]  # The furthest that a learner will get comes first.
     for lesson in covers:
-        write_whole(
-            source / "extra" / "covers" / f"{lesson.name}.png", (lesson.path / "cover.png").read_bytes()
-        )
+        picture = (lesson.path / "cover.png").read_bytes()
+        write_whole(source / "extra" / "covers" / f"{lesson.name}.png", picture)
     values = {
         "lessons": lessons,
         "parts": catalogue.parts(),

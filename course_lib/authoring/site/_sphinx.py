@@ -38,7 +38,13 @@ def build(source: Path, site: Path, doctrees: Path, repository: Repository | Non
 def _settings(source: Path, repository: Repository | None) -> dict[str, Any]:
     return {
         "project": _TITLE,
-        "extensions": ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.githubpages", __name__],
+        "extensions": [
+            "myst_nb",
+            "sphinx.ext.autodoc",
+            "sphinx.ext.githubpages",
+            "sphinx.ext.napoleon",
+            __name__,
+        ],
         "nb_execution_mode": "off",
         "nb_render_markdown_format": "myst",
         "myst_enable_extensions": ["amsmath", "dollarmath", "strikethrough"],
@@ -57,7 +63,7 @@ def _settings(source: Path, repository: Repository | None) -> dict[str, Any]:
         "html_title": _TITLE,
         "html_math_renderer": "mathml",
         "html_static_path": [str(path) for path in (_STATIC, *_FOR_MATHS)],
-        "html_extra_path": [str(path) for path in source.glob("extra")],
+        "html_extra_path": [str(source / "extra")] if (source / "extra").is_dir() else [],
         "html_favicon": str(_STATIC / "icon.svg"),
         "html_css_files": ["maths.css", "course.css"],
         "html_js_files": ["course.js"],

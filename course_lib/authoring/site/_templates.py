@@ -9,14 +9,21 @@ from markupsafe import Markup
 from ...display.panel import prose
 from ...frameworks import NAMES
 
+
+def _without_blank_lines(value: Any) -> Any:
+    """A blank line would end a block of HTML, and what follows would be read as Markdown."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return re.sub(r"\s+", " ", value)
+    return value
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
-    # A blank line would end a block of HTML, and what follows would be read as Markdown.
-    finalize=lambda value: re.sub(r"\s+", " ", value) if type(value) is str else value,
+    finalize=_without_blank_lines,
 )
 _TEMPLATES.filters.update(
     prose=lambda text: Markup(prose(text).replace("\n", "&#10;")),
