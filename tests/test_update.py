@@ -10,11 +10,12 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from course_lib.authoring._notebooks import make_notebook
+from course_lib.authoring.building import drift
 from course_lib.authoring.slides import write_slides
 from course_lib.cli import main
 from course_lib.notebook.catalogue import CHECKOUT, all_lessons
-from course_lib.notebook.cells import fingerprint, has_tag, read_notebook
-from course_lib.notebook.digests import RELEASED_CELLS
+from course_lib.notebook.cells import fingerprint, has_tag, read_notebook, short_print, skim_notebook
+from course_lib.notebook.digests import RELEASED_CELLS, carried_digests
 from course_lib.notebook.saved import read_saved
 from course_lib.notebook.updating import KEPT_FOLDER, LACKING, NEWER, outdated, update
 from tests.authoring.outside import EXERCISE, edit, new_lesson
@@ -158,6 +159,27 @@ def test_a_copy_with_no_digests_is_known_by_its_ids_and_earlier_starters(rewritt
     edit(lesson.path / "lesson.toml", "title =", earlier)
     lesson = all_lessons().find("quiz")
     assert sources(updated(path, save(old), [lesson])) == sources(read_notebook(lesson, solved=False))
+
+
+def test_a_folder_that_was_built_with_no_digests_has_not_drifted(rewritten):
+    _, lesson, _ = rewritten
+    notebook = read_notebook(lesson, solved=False)
+    notebook.metadata.course.digests.given = "00000000"
+    nbformat.write(notebook, lesson.notebook(solved=False))
+    assert drift(lesson) == [lesson.notebook(solved=False)]
+    del notebook.metadata.course["digests"]
+    nbformat.write(notebook, lesson.notebook(solved=False))
+    assert drift(lesson) == []
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_each_of_the_courses_notebooks_carries_its_digests(lesson):
+    for solved in (False, True):
+        notebook = skim_notebook(LESSONS[lesson], solved)
+        digests = carried_digests(notebook, lesson)
+        listed = f"{digests.given} {digests.explanations} {digests.solutions}".split()
+        listed += [digest[:8] for digest in digests.starters]
+        assert set(listed) == set(map(short_print, notebook.cells))
 
 
 def test_digests_alone_tell_an_edit_from_a_given_cell(rewritten):

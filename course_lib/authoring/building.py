@@ -44,11 +44,18 @@ def _write(path: Path, notebook: Any) -> None:
 
 def drift(lesson: LessonFolder) -> list[Path]:
     """The generated notebooks that are missing or unlike their source. Outputs may differ."""
-    return [
-        lesson.notebook(solved)
-        for solved in (False, True)
-        if _without_results(lesson.notebook(solved), solved) != make_notebook(lesson, solved)
-    ]
+    return [lesson.notebook(solved) for solved in (False, True) if not _matches_source(lesson, solved)]
+
+
+def _matches_source(lesson: LessonFolder, solved: bool) -> bool:
+    stored = _without_results(lesson.notebook(solved), solved)
+    if stored is None:
+        return False
+    fresh = make_notebook(lesson, solved)
+    course = stored.metadata.get("course")
+    if isinstance(course, dict) and "digests" not in course:  # Release 0.2.0 built it.
+        del fresh.metadata.course["digests"]
+    return stored == fresh
 
 
 def _without_results(path: Path, solved: bool) -> Any:

@@ -45,6 +45,7 @@ def _settings(source: Path, repository: Repository | None) -> dict[str, Any]:
             "sphinx.ext.napoleon",
             __name__,
         ],
+        "napoleon_use_ivar": True,
         "nb_execution_mode": "off",
         "nb_render_markdown_format": "myst",
         "myst_enable_extensions": ["amsmath", "dollarmath", "strikethrough"],
