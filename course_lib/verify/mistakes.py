@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from ..auditing import Finding
+from kernelgrad.audit import Finding
 
 
 class Mistake(Exception):
