@@ -59,7 +59,6 @@ def _settings(source: Path, repository: Repository | None) -> dict[str, Any]:
         "autodoc_preserve_defaults": True,
         "autodoc_mock_imports": ["taichi"] if frameworks.problem("taichi") else [],
         "autodoc_inherit_docstrings": False,
-        "napoleon_use_ivar": True,
         "add_module_names": False,
         "toc_object_entries_show_parents": "hide",
         "html_title": _TITLE,
