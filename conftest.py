@@ -9,11 +9,11 @@ import pytest
 import torch
 
 from course_lib import frameworks
-from course_lib.notebook.catalogue import CHECKOUT
-from tests.course import LESSONS
+from course_lib.catalogue.finding import CHECKOUT
 from tests.lessons.in_nbval import LessonNotebook
+from tests.support.course import LESSONS
 
-pytest_plugins = ["tests.gpu_report"]
+pytest_plugins = ["tests.support.gpu_report"]
 collect_ignore = ["tests/releases"]  # tests/lessons/in_nbval.py runs these.
 
 os.environ.pop("COURSE_PATH", None)
@@ -74,9 +74,3 @@ def pytest_make_collect_report():
     if _NO_SKIPS and report.skipped:
         report.outcome = "failed"
     return report
-
-
-@pytest.fixture(autouse=True)
-def _course_path_is_put_back(monkeypatch):
-    """Commands add to it for the kernels that they start."""
-    monkeypatch.setenv("COURSE_PATH", "")

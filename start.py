@@ -13,6 +13,6 @@ if not (3, 11) <= sys.version_info[:2] <= (3, 14):
 if __name__ == "__main__":
     from pathlib import Path
 
-    from course_lib._bootstrap import main
+    from course_tools.workspace.bootstrap import main
 
     sys.exit(main(Path(os.path.abspath(__file__)).parent, sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""Runs the manual's install cell in a live kernel. It must replace no package that a lesson uses, and need no restart."""
+"""Runs the manual's install cell in a live kernel. It must replace nothing that a lesson uses, and need no restart."""
 
 import re
 import tempfile

@@ -7,6 +7,6 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(CHECKOUT))
 
 if __name__ == "__main__":
-    from course_lib._bootstrap import Environment
+    from course_tools.workspace.bootstrap import Environment
 
     Environment(CHECKOUT).ensure(set(sys.argv[1:]))

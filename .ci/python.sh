@@ -6,6 +6,6 @@ source .ci/common.sh
 version=${1:?name a version, such as 3.13}
 install_system_packages
 course_environment "python-$version" "$version" "$every_extra"
-printed=$("$prefix/bin/python" -c 'from course_lib._bootstrap import pytest_flags; print(*pytest_flags(["--all"]))')
+printed=$("$prefix/bin/python" -c 'from course_tools.workspace.bootstrap import pytest_flags; print(*pytest_flags(["--all"]))')
 read -ra flags <<<"$printed"
 "$prefix/bin/python" -m pytest "${flags[@]}" "${@:2}"

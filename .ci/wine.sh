@@ -38,6 +38,6 @@ if [ $# != 0 ]; then
   python "$@"
   exit
 fi
-python -m course_lib.cli doctor
+python -m course_tools.cli doctor
 python -m pytest -m "not integration" solutions/{00,03,04,08,09}_*.ipynb
-python -m pytest tests/test_platforms.py
+python -m pytest tests/whole_course/test_platforms.py

@@ -9,7 +9,7 @@ from torch import nn
 
 from kernelgrad import audit
 
-from ._measuring import compare, comparison_heading, duration, heading, row, seconds
+from .measuring import compare, comparison_heading, duration, heading, row, seconds
 
 RUNS = 3
 

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from kernelgrad import audit
 
-from ._measuring import heading, row
+from .measuring import heading, row
 
 SAMPLES, LARGEST = (
     3,

@@ -11,8 +11,8 @@ from course_lib.display.bezier import TEARDROP, query_grid
 from course_lib.kernels.bezier import SYLVESTER_FILE, implicit_field, sylvester_torch
 from kernelgrad import slang
 
-from ._cells import names_of
-from ._measuring import Way, compare, comparison_heading, race, require_close
+from .cells import names_of
+from .measuring import Way, compare, comparison_heading, race, require_close
 
 SIDE, CHUNK, SAMPLE, BLOCK = 1000, 10_000, 10_000, 64
 

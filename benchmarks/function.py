@@ -2,8 +2,8 @@
 
 import torch
 
-from ._cells import names_of
-from ._measuring import both_passes, compare, comparison_heading, race, require_close
+from .cells import names_of
+from .measuring import both_passes, compare, comparison_heading, race, require_close
 
 
 def run(device: str) -> None:

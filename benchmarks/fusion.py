@@ -7,8 +7,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ._cells import names_of
-from ._measuring import Way, compare, comparison_heading, race, require_close
+from .cells import names_of
+from .measuring import Way, compare, comparison_heading, race, require_close
 
 Operation = Callable[..., Tensor]
 

@@ -16,12 +16,12 @@ from pathlib import Path
 import nbformat
 import psutil
 
-from course_lib.authoring.nbgrader_export import export
-from course_lib.grading.batch import usable_cores
-from tests.course import LESSONS, released
-from tests.jupyter import exercise_cells
+from course_tools.grading.batch import usable_cores
+from course_tools.handouts.nbgrader_export import export
+from tests.support.course import LESSONS, released
+from tests.support.jupyter import exercise_cells
 
-from ._measuring import heading, row
+from .measuring import heading, row
 
 LESSON, SIZES = "04_autograd_functions", (10, 100)
 # Nobody attempts, so this is the cost that could grow faster than the class. Set 1 to run every kernel too.
@@ -67,7 +67,16 @@ def points(table: Path) -> float:
 
 def ours(folder: Path, lesson: str, size: int, jobs: int) -> tuple[float, ...]:
     hand_in(released(lesson, solved=False), folder, range(size))
-    command = [sys.executable, "-m", "course_lib.cli", "grade", "submitted", "--out", "out", f"--jobs={jobs}"]
+    command = [
+        sys.executable,
+        "-m",
+        "course_tools.cli",
+        "grade",
+        "submitted",
+        "--out",
+        "out",
+        f"--jobs={jobs}",
+    ]
     return *measure(command, [folder]), points(folder / "out" / "grades.csv")
 
 
@@ -93,7 +102,7 @@ def scaling(folder: Path, size: int, jobs: int, attempting: int) -> tuple[float,
     command = [
         sys.executable,
         "-m",
-        "course_lib.cli",
+        "course_tools.cli",
         "grade",
         "class.zip",
         "--out=out",

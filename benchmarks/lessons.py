@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
-from tests.jupyter import Kernel, code_cells
+from tests.support.jupyter import Kernel, code_cells
 
-from ._cells import empty_caches, new_kernel, runnable
-from ._measuring import heading, row
+from .cells import empty_caches, new_kernel, runnable
+from .measuring import heading, row
 
 
 def resident(process: psutil.Process) -> int:

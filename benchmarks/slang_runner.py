@@ -24,8 +24,8 @@ from kernelgrad.slang import inspection, toolchain
 from kernelgrad.slang.compile import preludes
 from kernelgrad.slang.library import FLAGS
 
-from ._cells import empty_caches
-from ._measuring import Way, compare, comparison_heading, race, require_close
+from .cells import empty_caches
+from .measuring import Way, compare, comparison_heading, race, require_close
 
 SOURCE = Path(__file__).with_suffix(".slang")
 LARGE, BLOCK = 2_000_000, 256

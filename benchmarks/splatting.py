@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from ._cells import names_of
-from ._measuring import compare, comparison_heading, heading, race, require_close, row
+from .cells import names_of
+from .measuring import compare, comparison_heading, heading, race, require_close, row
 
 COUNT, SIDE = 1000, 128
 TARGETS = {"over all pairs": 50, "with the same bins": 3}

@@ -8,7 +8,7 @@ import torch
 
 from course_lib import frameworks
 
-from ._measuring import both_passes, compare, comparison_heading, race, require_close
+from .measuring import both_passes, compare, comparison_heading, race, require_close
 
 # With a cheap kernel the time is the layer's own. With a dear one it is the kernel's.
 FORMULAS: dict[str, Callable[..., Any]] = {"x²": lambda x: x * x, "x sin x": lambda x: x * x.sin()}

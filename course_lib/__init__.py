@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from . import slang
-    from .notebook.audit_report import Audit, audit
-    from .notebook.checking import check, hint, progress
-    from .notebook.lesson import lesson
+    from .checking.audit_report import Audit, audit
+    from .checking.calls import check, hint, progress
+    from .checking.starting import lesson
 
 __all__ = ["Audit", "audit", "check", "hint", "lesson", "progress", "slang"]
 
 _HOMES = {
-    "Audit": ".notebook.audit_report",
-    "audit": ".notebook.audit_report",
-    "check": ".notebook.checking",
-    "hint": ".notebook.checking",
-    "lesson": ".notebook.lesson",
-    "progress": ".notebook.checking",
+    "Audit": ".checking.audit_report",
+    "audit": ".checking.audit_report",
+    "check": ".checking.calls",
+    "hint": ".checking.calls",
+    "lesson": ".checking.starting",
+    "progress": ".checking.calls",
 }
 
 # From Python 3.12, a docstring of Taichi's warns when it is compiled: at import, if the installer left that undone,

@@ -69,7 +69,7 @@ jobs:
       - if: runner.os != 'Linux'
         run: ${{ matrix.programs }}/course doctor
       - run: python start.py test -m notebook
-      - run: python start.py test --all tests/test_platforms.py
+      - run: python start.py test --all tests/whole_course/test_platforms.py
 
   # Lessons assert what each framework does, so a release that changes it fails here first.
   newest-versions:

@@ -144,7 +144,7 @@ class Live(widgets.VBox):
         self.add_class("course-live").add_class(f"live-{self.model_id}")
 
     # Without this, `inspect` and Sphinx show the `(*args, **kwargs)` of a base class's `__new__`.
-    __signature__ = inspect.signature(functools.partial(__init__, None))
+    __signature__ = inspect.signature(functools.partial(__init__, None))  # type: ignore[arg-type]
 
     def _show(self) -> None:
         self._picture = self._draw(**{name: control.value for name, control in self.controls.items()})

@@ -1,1 +1,1 @@
-"""What a learner meets: the lessons that there are, their copy of them, and `lesson`, `check` and `hint`."""
+"""A lesson's notebook as a file: as it was handed out, and as a learner saved it."""

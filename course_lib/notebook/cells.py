@@ -7,8 +7,8 @@ from typing import Any
 
 from traitlets.utils.bunch import Bunch
 
+from ..catalogue.folders import LessonError, LessonFolder
 from .digests import released_digests
-from .folders import LessonError, LessonFolder
 
 # Stored in each notebook's metadata. A release must read every earlier version.
 NOTEBOOK_FORMAT = 1
@@ -28,6 +28,7 @@ def has_tag(cell: Any, tag: str) -> bool:
 
 
 def read_notebook(lesson: LessonFolder, solved: bool) -> Any:
+    """One that `course build` wrote."""
     import nbformat
 
     # Without validation, which would take most of the time of a command that reads every lesson.

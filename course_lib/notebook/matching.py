@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ..catalogue.folders import LessonFolder
 from .cells import fingerprint, has_tag, short_print, skim_notebook, starters
 from .digests import carried_digests, released_digests
-from .folders import LessonFolder
 from .saved import checked_by
 
 GIVEN_ID = re.compile(r"cell-[0-9a-f]{8}(-again)*|(answer|check)-[\w-]+|footer")

@@ -1,77 +1,123 @@
-"""Reads a notebook as a learner's editor saved it."""
+"""The one reader of a notebook that somebody has worked in, for `course update` and for grading.
+
+Editors drop and mangle metadata, and save in any encoding. What comes out of here has a regular shape.
+"""
 
 import json
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from traitlets.utils.bunch import Bunch
 
 from .cells import NOTEBOOK_FORMAT
+from .decoding import decode
 from .digests import carried_digests
 
-_LESSON_CALL = re.compile(r"""^[^#\n]*\blesson\(\s*["']([\w-]+)""", re.MULTILINE)
-_CHECK_CALL = re.compile(r"""\bcheck\(\s*["']([\w-]+)""")
+# The backslash is for a damaged file, whose text is searched as the JSON that it was.
+LESSON_CALL = re.compile(r"""\blesson\(\s*\\?["']([\w-]+)""")
+CHECK_CALL = re.compile(r"""\bcheck\(\s*["']([\w-]+)""")
+_METADATA_TYPES = {"course": dict, "nbgrader": dict, "tags": list}
+
+
+class Unreadable(ValueError):
+    """The file is no notebook that this release can read. The message says why, with "it" for the file."""
+
+
+class Damaged(Unreadable):
+    """The file starts as a notebook does, but is not whole."""
+
+    def __init__(self, message: str, text: str) -> None:
+        super().__init__(message)
+        self.text = text
 
 
 def read_saved(data: bytes) -> Any:
-    """A notebook whose cells each have a type, a source and metadata. Raises ValueError if there is none."""
-    import nbformat
+    """A notebook's `metadata` and `cells`, each of which has a `cell_type`, a `source` and `metadata`.
 
-    return _read(data, nbformat.v4.to_notebook_json)
+    `guessed_encoding` is empty unless the file was not Unicode, and its accented letters may be wrong.
+    """
+    text, encoding = decode(data)
+    document = _parse(text)
+    metadata = _regular_metadata(document)
+    version = metadata.get("course", {}).get("format_version")
+    if isinstance(version, int) and version > NOTEBOOK_FORMAT:
+        raise Unreadable("it comes from a newer release of the course. Upgrade, then try again")
+    is_certain = text.isascii() or encoding.startswith("utf")
+    return Bunch(
+        metadata=metadata,
+        cells=[_regular_cell(cell) for cell in document.cells],
+        guessed_encoding="" if is_certain else encoding,
+    )
 
 
-def skim_saved(data: bytes) -> Any:
-    """The same, only to be looked at: see `skim_notebook`."""
-    return _read(data, Bunch)
-
-
-def _read(data: bytes, convert: Callable[[Bunch], Any]) -> Any:
+def _parse(text: str) -> Bunch:
+    if not text.strip():
+        raise Unreadable("the file is empty")
+    if not text.lstrip().startswith("{"):
+        raise Unreadable("it is not a Jupyter notebook. The .ipynb file itself is needed")
     try:
-        notebook = json.loads(data, object_hook=Bunch)
-        notebook.metadata = _sound_metadata(notebook)
-        for cell in notebook.cells:
-            cell.metadata = _sound_metadata(cell)
-            cell.source = "".join(cell.get("source") or "")
-            if cell.cell_type == "code":
-                cell.setdefault("execution_count", None)
-                cell.outputs = cell.get("outputs") or []
-        notebook = convert(notebook)
-        is_newer = notebook.metadata.get("course", {}).get("format_version", 0) > NOTEBOOK_FORMAT
-    except (ValueError, AttributeError, TypeError, KeyError, RecursionError) as error:
-        raise ValueError(f"it is damaged, or is not a Jupyter notebook ({error})") from None
-    if is_newer:
-        raise ValueError("it is from a newer release of the course than this one")
-    return notebook
+        document = json.loads(text, object_hook=Bunch, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise Damaged(f"the file is truncated or damaged ({error})", text) from None
+    if not isinstance(document.get("cells"), list):
+        raise Unreadable("it has no list of cells, so it is not a Jupyter notebook of version 4")
+    return document
 
 
-def _sound_metadata(part: Any) -> Bunch:
-    """Editors drop and mangle metadata. What we read must have its proper type, or be absent."""
-    types = {"course": dict, "nbgrader": dict, "tags": list}
-    found = part.get("metadata") or {}
-    return Bunch({key: value for key, value in found.items() if isinstance(value, types.get(key, object))})
+def _regular_cell(stored: object) -> Bunch:
+    cell = stored if isinstance(stored, Bunch) else Bunch()
+    cell.setdefault("cell_type", "raw")
+    cell.metadata = _regular_metadata(cell)
+    cell.source = _regular_source(cell.get("source") or "")
+    if cell.cell_type == "code":
+        cell.setdefault("execution_count", None)
+        cell.outputs = cell.get("outputs") or []
+    return cell
+
+
+def _regular_source(stored: object) -> str:
+    text = "".join(map(str, stored)) if isinstance(stored, list) else str(stored)
+    text = re.sub(r"\r\n?", "\n", text).lstrip("\ufeff")
+    return text.encode(errors="replace").decode()  # Half of a surrogate pair could not be written again.
+
+
+def _regular_metadata(part: Bunch) -> Bunch:
+    """Each entry that we read has its proper type, or is absent."""
+    stored = part.get("metadata")
+    if not isinstance(stored, dict):
+        return Bunch()
+    return Bunch(
+        {key: value for key, value in stored.items() if isinstance(value, _METADATA_TYPES.get(key, object))}
+    )
 
 
 def checked_by(cell: Any) -> list[str]:
-    return _CHECK_CALL.findall(cell.source) if cell.cell_type == "code" else []
+    """The ids of the exercises that a cell checks."""
+    return CHECK_CALL.findall(cell.source) if cell.cell_type == "code" else []
+
+
+def claimed_lesson(notebook: Any) -> str | None:
+    """The lesson that its metadata names."""
+    name = notebook.metadata.get("course", {}).get("lesson")
+    return name if isinstance(name, str) and name else None
 
 
 def lesson_of(notebook: Any) -> str | None:
     """The lesson that its first `lesson(...)` starts, or else the one that its metadata names."""
     code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
-    if call := _LESSON_CALL.search(code):
+    without_comments = re.sub(r"#.*", "", code)
+    if call := LESSON_CALL.search(without_comments):
         return call[1]
-    name = notebook.metadata.get("course", {}).get("lesson")
-    return name if isinstance(name, str) else None
+    return claimed_lesson(notebook)
 
 
 def exercises_in(path: Path) -> set[str]:
     """Those that a notebook was handed out with or has a check for, and none if it cannot be read."""
     try:
-        notebook = skim_saved(path.read_bytes())
+        notebook = read_saved(path.read_bytes())
         listed = set(notebook.metadata.get("course", {}).get("exercises", ()))
-    except (OSError, ValueError, TypeError):
+    except (OSError, Unreadable, TypeError):
         return set()
     return listed.union(*map(checked_by, notebook.cells))
 
@@ -79,6 +125,6 @@ def exercises_in(path: Path) -> set[str]:
 def starters_in(path: Path, lesson_name: str) -> dict[str, str]:
     """The starters that a notebook says it was handed out with, and none if it cannot be read."""
     try:
-        return carried_digests(skim_saved(path.read_bytes()), lesson_name).starters
-    except (OSError, ValueError):
+        return carried_digests(read_saved(path.read_bytes()), lesson_name).starters
+    except (OSError, Unreadable):
         return {}

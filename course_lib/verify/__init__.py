@@ -2,8 +2,8 @@
 
 from ..frameworks.padding import Overrun
 from ..frameworks.watching import launches
-from ._attempts import Attempt, right, wrong
-from ._comparing import (
+from .attempts import Attempt, right, wrong
+from .comparing import (
     audit_steps,
     expect,
     expect_gradients,
@@ -13,8 +13,9 @@ from ._comparing import (
     uniform,
     unpack,
 )
-from ._exercise import Exercise
-from ._slang import (
+from .exercise import Exercise
+from .mistakes import Mistake, WrongKind
+from .slang_kernels import (
     expect_no_race,
     expect_slang_kernel,
     expect_stored_bytes,
@@ -22,11 +23,10 @@ from ._slang import (
     slang_kernel_steps,
     slang_pow,
 )
-from ._taichi import once_per_taichi, require_taichi_field
-from ._warp import require_warp_kernel, warp_array, warp_forward, warp_options, warp_tensor, warp_vjp
-from ._warp_programs import WarpProgram, one_launch
-from .mistakes import Mistake, WrongKind
 from .steps import GRADIENT, SOUND, VALUES, Step, Steps, explained, staged
+from .taichi_kernels import once_per_taichi, require_taichi_field
+from .warp_kernels import require_warp_kernel, warp_array, warp_forward, warp_options, warp_tensor, warp_vjp
+from .warp_programs import WarpProgram, one_launch
 
 __all__ = [
     "GRADIENT",

@@ -6,9 +6,9 @@ A new kernel would import and compile everything again, which often takes longer
 import pytest
 from nbval.plugin import IPyNbFile
 
-from tests.jupyter import Kernel, code_cells, code_cells_of
 from tests.lessons.trials import trials_get_their_verdicts
-from tests.stored import releases_to_run
+from tests.support.jupyter import Kernel, code_cells, code_cells_of
+from tests.support.stored import releases_to_run
 
 
 def run_cells(kernel, cells, verdict):

@@ -9,11 +9,11 @@ import nbformat
 import pytest
 
 from course_lib import verify
-from course_lib.authoring.building import drift
-from course_lib.notebook.catalogue import CHECKOUT
+from course_lib.catalogue.finding import CHECKOUT
 from course_lib.notebook.cells import fingerprint
-from tests.course import LESSONS, released
-from tests.jupyter import code_cells, exercise_cells
+from course_tools.building.build import drift
+from tests.support.course import LESSONS, released
+from tests.support.jupyter import code_cells, exercise_cells
 
 pytestmark = pytest.mark.parametrize("lesson", LESSONS)
 
@@ -110,7 +110,8 @@ def test_checks_use_only_the_public_names(lesson):
 
 @pytest.fixture(scope="module")
 def library():
-    files = [path for path in (CHECKOUT / "course_lib").rglob("*") if path.suffix in (".py", ".template")]
+    paths = [*(CHECKOUT / "course_lib").rglob("*"), *(CHECKOUT / "course_tools").rglob("*")]
+    files = [path for path in paths if path.suffix in (".py", ".template")]
     assert files
     return {path: path.read_text("utf-8") for path in files}
 

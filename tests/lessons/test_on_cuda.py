@@ -9,8 +9,8 @@ import sys
 import pytest
 import torch
 
-from tests.course import LESSONS
-from tests.jupyter import code_cells, kernel_in
+from tests.support.course import LESSONS
+from tests.support.jupyter import code_cells, kernel_in
 
 pytestmark = pytest.mark.integration
 

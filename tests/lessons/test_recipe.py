@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.jupyter import CellError, code_cells, kernel_in
+from tests.support.jupyter import CellError, code_cells, kernel_in
 
 KERNELS = """
 @wp.kernel(module="unique")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.course import LESSONS
+from tests.support.course import LESSONS
 
 
 @pytest.mark.parametrize("lesson", LESSONS)

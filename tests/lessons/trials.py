@@ -2,11 +2,11 @@
 
 from unittest.mock import patch
 
-from course_lib.authoring import trials
-from course_lib.notebook.judging import FAILED, NOT_ATTEMPTED
-from tests.course import LESSONS
+from course_lib.record.status import Status
+from course_tools.building import trials
+from tests.support.course import LESSONS
 
-LIBRARY_NAMES = ("course_lib", "kernelgrad", "site-packages")
+LIBRARY_NAMES = ("course_lib", "course_tools", "kernelgrad", "site-packages")
 
 
 def trials_get_their_verdicts(kernel, lesson):
@@ -30,7 +30,7 @@ def fault_of(trial, folder):
     if trial.name == "the starter":
         answer = folder.exercises[trial.exercise].answer
         is_blank = f"\n{answer} = ..." in f"\n{trial.cell}" or "raise NotImplementedError" in trial.cell
-        due = NOT_ATTEMPTED if is_blank else FAILED
+        due = Status.NOT_ATTEMPTED if is_blank else Status.FAILED
         if trial.status != due:
             return f"{trial.exercise}, the starter: expected {due!r}, got {trial.status!r}.\n{trial.message}"
     return None

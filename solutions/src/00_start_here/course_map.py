@@ -7,13 +7,13 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import FancyArrowPatch, Patch
 from matplotlib.text import Text
 
+from course_lib.catalogue.finding import Catalogue
+from course_lib.catalogue.folders import LessonFolder
+from course_lib.checking.calls import standing
 from course_lib.display import Live, Picture, choice, figure
 from course_lib.display.style import FRAMEWORK_COLOURS, GREY, INK
 from course_lib.frameworks import NAMES
-from course_lib.notebook.catalogue import Catalogue
-from course_lib.notebook.checking import standing
-from course_lib.notebook.folders import LessonFolder
-from course_lib.notebook.standing import Standing, checkable_lessons
+from course_lib.record.standing import Standing, checkable_lessons
 
 _COLUMNS = 5
 

@@ -1,0 +1,1 @@
+"""Which lessons there are, and what each one's folder holds."""

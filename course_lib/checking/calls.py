@@ -1,0 +1,172 @@
+"""`check`, `hint` and `progress`."""
+
+import os
+from pathlib import Path
+
+from IPython import get_ipython
+
+from ..catalogue.finding import Catalogue
+from ..catalogue.folders import LessonError, LessonFolder
+from ..catalogue.spelling import nearest
+from ..notebook.saved import exercises_in
+from ..record.history import FILE_NAME, Key, Record
+from ..record.standing import Standing, checkable_lessons
+from ..record.status import Status
+from ..verify import Exercise
+from . import session
+from .feedback import CheckResult, CourseProgress, Hints, Progress
+from .judging import Verdict, judge
+
+
+def check(exercise_id: str, answer: object) -> CheckResult:
+    """Run your answer on several inputs, and compare it with float64 PyTorch.
+
+    In a notebook, the result is displayed at once, wherever the call is in a cell. An error in the
+    answer is reported in the result, and is not raised.
+
+    Args:
+        exercise_id: The exercise's id, as in its check cell.
+        answer: What the exercise asks for, such as a function or a kernel.
+
+    Returns:
+        A result with `passed`, which is True or False, and `message`, which says why.
+
+    Example:
+        >>> result = check("first-backward", lambda x: torch.exp(-x * x))
+        >>> result.passed
+        True
+    """
+    try:
+        lesson, exercise = _find(exercise_id)
+    except LessonError as error:
+        return CheckResult(str(exercise_id), Verdict(Status.FAILED, str(error))).show()
+    verdict = judge(lesson, exercise, answer)
+    session.current.passing_answers[lesson.name, exercise.id] = (
+        answer if verdict.status == Status.PASSED else None
+    )
+    _remember((lesson.name, exercise.id), verdict.status)
+    if verdict.status != Status.PASSED and os.environ.get("NBGRADER_VALIDATING"):
+        raise AssertionError(f"{exercise.id}: {verdict.status}\n{verdict.text}")  # Validate sees only errors.
+    return CheckResult(exercise.id, verdict).show()
+
+
+def _remember(key: Key, status: Status) -> None:
+    current = session.current
+    current.statuses.pop(key, None)
+    current.statuses[key] = status
+    recorded = current.record.read().statuses.get(key)
+    if status == recorded:
+        return
+    # A check that ran no answer, as in a fresh copy of the lesson, takes no pass away.
+    if status in (Status.PASSED, Status.FAILED) or (
+        status == Status.UNAVAILABLE and recorded != Status.PASSED
+    ):
+        current.record.add_status(key, status)
+
+
+def hint(exercise_id: str) -> Hints:
+    """Show the hints that you have taken for an exercise, and one more.
+
+    Args:
+        exercise_id: The exercise's id, as in its check cell.
+
+    Returns:
+        The hints so far. A notebook displays them at once. Elsewhere, print them.
+
+    Example:
+        >>> hints = hint("first-kernel")
+    """
+    try:
+        lesson, exercise = _find(exercise_id)
+    except LessonError as error:
+        return Hints(str(exercise_id), (), str(error)).show()
+    if not exercise.hints:
+        return Hints(exercise.id, (), "This exercise has no hints.").show()
+    taken = _take_hint((lesson.name, exercise.id), len(exercise.hints))
+    more = "Run this again for another." if taken < len(exercise.hints) else "That is the last hint."
+    return Hints(exercise.id, exercise.hints[:taken], more).show()
+
+
+def _take_hint(key: Key, available: int) -> int:
+    current, history = session.current, session.current.record.read()
+    request = getattr(get_ipython(), "parent_header", None) or {}
+    cell = str(request.get("metadata", {}).get("cellId") or "")
+    taken = max(current.hints_taken.get(key, 0), history.hints_taken.get(key, 0))
+    # A cell that asked before a restart first repeats itself, or each "run all" would give away another hint.
+    asked_before_restart = history.hint_cells - current.hint_cells
+    if not cell or (key, cell) not in asked_before_restart:
+        taken = min(taken + 1, available)
+        current.record.add_hint(key, taken, cell)
+    current.hints_taken[key] = taken
+    current.hint_cells.add((key, cell))
+    return taken
+
+
+def progress() -> Progress:
+    """Say which exercises passed their latest check.
+
+    After `lesson()`, these are the notebook's exercises. Before it, they are the whole course's.
+
+    Returns:
+        A mapping from each exercise's id to True or False. A notebook displays it as a table.
+
+    Example:
+        >>> remaining = [name for name, passed in progress().items() if not passed]
+    """
+    current, history = session.current, session.current.record.read()
+    if (lesson := current.lesson) is None:
+        return CourseProgress(standing(checkable_lessons()), history.problem)
+    # A copy from an earlier release lacks the exercises that have been added since.
+    handed_out = exercises_in(current.folder / f"{lesson.name}.ipynb") or lesson.exercises
+    rows: dict[str, tuple[str, Status | None]] = {}
+    uses_record = False
+    for exercise in lesson.exercises.values():
+        key = lesson.name, exercise.id
+        if key in current.statuses:
+            rows[exercise.id] = exercise.title, current.statuses[key]
+        elif exercise.id in handed_out:
+            rows[exercise.id] = exercise.title, history.statuses.get(key)
+            if history.statuses.get(key):
+                uses_record = True
+    notes = [history.problem]
+    if uses_record:
+        notes.append(
+            "Some results are from before the restart. A picture of an answer needs its check run again."
+        )
+    if added := [each for each in lesson.exercises if each not in rows]:
+        notes.append(
+            f"This lesson now also has {', '.join(added)}. `course update` brings your copy up to date."
+        )
+    return Progress(rows, notes)
+
+
+def standing(catalogue: Catalogue) -> Standing:
+    """The record, and whatever this kernel could not write to it."""
+    recorded = session.current.record.read().statuses
+    judged = {
+        key: status
+        for key, status in session.current.statuses.items()
+        if status in (Status.PASSED, Status.FAILED)
+    }
+    unsaved = {} if session.current.record.is_working else judged
+    return Standing(catalogue.lessons, recorded | unsaved)
+
+
+def progress_in(folder: Path) -> CourseProgress:
+    history = Record(folder / FILE_NAME).read()
+    return CourseProgress(Standing(checkable_lessons().lessons, history.statuses), history.problem)
+
+
+def _find(exercise_id: object) -> tuple[LessonFolder, Exercise]:
+    """The notebook's own lesson comes first, and then no other needs to be loaded."""
+    if (lesson := session.current.lesson) and str(exercise_id) in lesson.exercises:
+        return lesson, lesson.exercises[str(exercise_id)]
+    catalogue = checkable_lessons()
+    known: dict[str, tuple[LessonFolder, Exercise]] = {}
+    for each in catalogue.lessons.values():
+        for exercise in each.exercises.values():
+            known.setdefault(exercise.id, (each, exercise))  # The first lesson with an id keeps it.
+    if str(exercise_id) in known:
+        return known[str(exercise_id)]
+    unknown = f"There is no exercise {exercise_id!r}. Did you mean {nearest(exercise_id, known)!r}?"
+    raise LessonError("\n\n".join([unknown, *catalogue.problems.values()]))

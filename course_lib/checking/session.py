@@ -1,0 +1,67 @@
+"""What this notebook has done so far: its lesson, verdicts, hints taken and untouched starters."""
+
+import contextlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..catalogue.folders import LessonError, LessonFolder
+from ..notebook.cells import fingerprint, starters
+from ..notebook.saved import starters_in
+from ..record.history import Key, Record
+from ..record.status import Status
+
+
+@dataclass
+class Session:
+    lesson: LessonFolder | None = None
+    missing: dict[str, str] = field(default_factory=dict)
+    """Why each of the lesson's frameworks that did not start did not."""
+    statuses: dict[Key, Status] = field(default_factory=dict)
+    """The checks that this kernel has run, the latest last."""
+    hints_taken: dict[Key, int] = field(default_factory=dict)
+    hint_cells: set[tuple[Key, str]] = field(default_factory=set)
+    passing_answers: dict[Key, Any] = field(default_factory=dict)
+    folder: Path = Path()
+    """Where the notebook is, whatever folder its cells have since changed to."""
+    _starters: dict[str, str] = field(default_factory=dict)
+    _starter_objects: dict[Key, object] = field(default_factory=dict)
+    _shell: Any = None
+
+    @cached_property
+    def record(self) -> Record:
+        return Record.of_working_folder()
+
+    def enter(self, lesson: LessonFolder, missing: dict[str, str], shell: Any) -> None:
+        record = self.record  # Its place is settled now, before any cell can change the working folder.
+        with contextlib.suppress(OSError):
+            self.folder = self.folder.resolve()
+        self.lesson, self.missing, self._starters = lesson, missing, {}
+        # A learner's copy may be older than the lesson. Grading keeps no record, so it never reads this.
+        if record.path is not None:
+            self._starters |= starters_in(record.path.with_name(f"{lesson.name}.ipynb"), lesson.name)
+        with contextlib.suppress(LessonError):  # A lesson that is being built has no notebooks yet.
+            self._starters |= starters(lesson)
+        if shell is not None and shell is not self._shell:
+            self._shell = shell
+            shell.events.register("post_run_cell", self._note_starter)
+
+    def is_untouched(self, key: Key, answer: object) -> bool:
+        """Whether this very object was made by the exercise's cell as it was handed out."""
+        starter = self._starter_objects.get(key)
+        # `Function.apply` is a new bound method at each look-up, so compare the classes.
+        return starter is not None and getattr(answer, "__self__", answer) is starter
+
+    def _note_starter(self, result: Any) -> None:
+        if result is None or not result.success or self.lesson is None:
+            return
+        exercise_id = self._starters.get(fingerprint(result.info.raw_cell), "")
+        if exercise := self.lesson.exercises.get(exercise_id):
+            # A starter for a missing framework defines nothing.
+            with contextlib.suppress(NameError):
+                answer = self._shell.ev(exercise.answer)
+                self._starter_objects[self.lesson.name, exercise.id] = getattr(answer, "__self__", answer)
+
+
+current = Session()

@@ -1,0 +1,54 @@
+"""Turns an exception into a mistake that shows the learner's line, and none of the library's stack."""
+
+import os
+import re
+import sysconfig
+import traceback
+from pathlib import Path
+
+import torch
+
+from ..catalogue.finding import CODE_FOLDERS
+from ..verify import Mistake
+
+_NOT_THE_LEARNERS = tuple(
+    {
+        *map(str, CODE_FOLDERS),
+        str(Path(torch.__file__).parents[1]),
+        *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+        "<frozen",
+    }
+)
+_LONGEST_MESSAGE = 1500
+_IN_PLAIN_WORDS = {
+    r"Couldn't find function overload.*array": "An array cannot be used as a number. Index it first.",
+    r"Expected to call `address\(\)` instead of `view\(\)`": (
+        "Every index must be an integer, and there must be one for each axis. Convert with `int(...)`."
+    ),
+    r"(overload|same type|must be the same|unequal types).*(float.*int|int.*float)": (
+        "Warp does not mix floats and integers: write `2.0` rather than `2`, or convert with `float(...)`."
+    ),
+    r"Failed to convert argument for param": (
+        "Is every list in the kernel's order? `adj_inputs` needs an entry for each input, values included."
+    ),
+}
+
+
+def explain(error: BaseException, lesson_folder: Path) -> Mistake:
+    detail = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip()
+    # Compilers quote the temporary file behind a cell, which means nothing to its author.
+    detail = re.sub(r'(File )?"?\S*ipykernel_\d+[/\\]\d+\.py"?', "your cell", detail)[:_LONGEST_MESSAGE]
+    raised = f"raised {type(error).__name__}"
+    seen = f"Running your answer {raised}: {detail}" if detail else f"Running your answer {raised}."
+    given = (*_NOT_THE_LEARNERS, f"{lesson_folder}{os.sep}")
+    frames = traceback.extract_tb(error.__traceback__)
+    if own := [frame for frame in frames if frame.line and not frame.filename.startswith(given)]:
+        seen += f"\n\nAt line {own[-1].lineno}, in `{own[-1].name}`:\n    {own[-1].line}"
+    return Mistake(seen, repair=_in_plain_words(detail), label=raised)
+
+
+def _in_plain_words(message: str) -> str:
+    for pattern, words in _IN_PLAIN_WORDS.items():
+        if re.search(pattern, message):
+            return words
+    return ""

@@ -1,0 +1,1 @@
+"""A learner's results, kept from one day to the next."""

@@ -1,0 +1,145 @@
+"""Running a learner's program of Warp launches on a tape, and finding its faults with arrays."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..frameworks.warp import parameter_types, taped_launches
+from .comparing import expect, reference_vjp, uniform
+from .mistakes import Mistake
+from .steps import GRADIENT, SOUND, VALUES, Step, Steps, run_steps
+from .warp_kernels import warp_array, warp_tensor
+
+
+class WarpProgram:
+    """A program of Warp launches, recorded on a tape, beside its float64 reference.
+
+    `.seed` is the random gradient of the result, and `.right[name]` is an input's right gradient.
+
+    Args:
+        program: Takes a Warp array for each input, and returns one array.
+        reference: A PyTorch function that computes the same thing.
+        inputs: The inputs as tensors, by name.
+
+    Example:
+        run = WarpProgram(one_launch(kernel), torch.sin, x=uniform(7))
+        yield from run.backward_steps()
+        yield Step(GRADIENT, run.expect_gradient, "x", "The values are right.")
+    """
+
+    def __init__(
+        self, program: Callable[..., Any], reference: Callable[..., Tensor], **inputs: Tensor
+    ) -> None:
+        import warp as wp
+
+        self._inputs = inputs
+        self._arrays = {name: warp_array(each, requires_grad=True) for name, each in inputs.items()}
+        with wp.Tape() as self._tape:
+            self._y = program(*self._arrays.values())
+        if not isinstance(self._y, wp.array):
+            raise Mistake(f"Return the Warp array that holds the result, not {type(self._y).__name__}.")
+        self.seed = uniform(*reference(*inputs.values()).shape)
+        self._value, gradients = reference_vjp(reference, list(inputs.values()), self.seed)
+        self.right = dict(zip(inputs, gradients, strict=True))
+        self._launches = taped_launches(self._tape)
+
+    def backward(self, advice: str = "") -> None:
+        """Check the forward values, with `advice` for wrong ones, and then run the tape."""
+        run_steps(self.backward_steps(advice))
+
+    def backward_steps(self, advice: str = "", suspects: Mapping[str, Tensor] | None = None) -> Steps:
+        """Do what `backward` does, in steps.
+
+        Args:
+            advice: Shown for wrong values when no suspect fits.
+            suspects: Maps each cause to the values that it would give.
+
+        Yields:
+            A `VALUES` step for the result, a `SOUND` step for the inputs being unchanged, and a `GRADIENT`
+            step that runs the tape. Follow them with a step for each `expect_gradient`.
+
+        Example:
+            yield from run.backward_steps("Keep the forward values.")
+        """
+        yield Step(VALUES, expect, "y", warp_tensor(self._y, "y"), self._value, advice, suspects)
+        yield Step(SOUND, self._expect_inputs_unchanged)
+        yield Step(GRADIENT, self._run_tape)
+
+    def _expect_inputs_unchanged(self) -> None:
+        for name, array in self._arrays.items():
+            if not torch.equal(warp_tensor(array, name), self._inputs[name]):
+                raise Mistake(f"`{name}` was overwritten, and it belongs to the caller.")
+
+    def _run_tape(self) -> None:
+        if not self._y.requires_grad:
+            raise Mistake("The result has no `.grad` to seed. Make it with `requires_grad=True`.")
+        self._tape.backward(grads={self._y: warp_array(self.seed)})
+
+    def got(self, name: str) -> Tensor:
+        """A copy of the gradient of the input `name`. It is zero until the tape has run."""
+        return warp_tensor(self._arrays[name].grad, name)
+
+    def expect_gradient(self, name: str, advice: str, suspects: Mapping[str, Tensor] | None = None) -> None:
+        """Compare the gradient of the input `name`. `advice` and `suspects` are those of `expect`."""
+        expect(f"{name}.grad", self.got(name), self.right[name], advice, suspects)
+
+    def _arguments(self) -> list[list[tuple[str, Any, bool]]]:
+        """For each launch, its float arrays: a description, the array, and whether it is an output."""
+        return [
+            [
+                (f"`{parameter}` in `{kernel.func.__name__}`", value, position >= len(inputs))
+                for position, (parameter, value) in enumerate(
+                    zip(parameter_types(kernel), [*inputs, *outputs], strict=True)
+                )
+                if hasattr(value, "ptr") and value.numpy().dtype.kind == "f"
+            ]
+            for kernel, inputs, outputs in self._launches
+        ]
+
+    def array_fault(self) -> str | None:
+        """The first suspicious use of an array. Some are harmless, so this only explains a failure."""
+        read: set[int] = set()
+        written: set[int] = set()
+        for launch in self._arguments():
+            for where, array, is_output in launch:
+                if is_output and not array.requires_grad:
+                    return f"The gradient stops at the array passed as {where}, which has no `.grad`."
+                if is_output and array.ptr in read:
+                    return f"The array passed as {where} is overwritten after a launch has read it."
+                if is_output and array.ptr in written:
+                    return f"The array passed as {where} is updated in place, so its old values are gone."
+                if is_output:
+                    written.add(array.ptr)
+                else:
+                    read.add(array.ptr)
+        return None
+
+    def stored(self) -> int:
+        """How many numbers the program keeps in arrays of its own."""
+        given = {array.ptr for array in self._arrays.values()}
+        sizes = {array.ptr: array.size for launch in self._arguments() for _, array, _ in launch}
+        return sum(size for address, size in sizes.items() if address not in given)
+
+
+def one_launch(kernel: Any) -> Callable[..., Any]:
+    """Make a program for `WarpProgram` from one kernel.
+
+    Args:
+        kernel: A Warp kernel whose last parameter is its output.
+
+    Returns:
+        A function that launches it with one thread and one output for each row of its first input.
+
+    Example:
+        run = WarpProgram(one_launch(kernel), torch.sin, x=uniform(7))
+    """
+    import warp as wp
+
+    def program(*inputs: Any) -> Any:
+        y = warp_array(torch.zeros(len(inputs[0])), requires_grad=True)
+        wp.launch(kernel, dim=len(y), inputs=list(inputs), outputs=[y])
+        return y
+
+    return program

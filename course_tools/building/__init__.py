@@ -1,0 +1,1 @@
+"""`course new` and `course build`: from the one source of each lesson to its notebooks."""

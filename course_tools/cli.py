@@ -1,0 +1,111 @@
+"""The `course` command: its options, and how it ends."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from .commands import COMMANDS
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="course", description="Differentiable Kernels.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    lab = commands.add_parser(
+        "lab",
+        help="open your copy of the lessons in JupyterLab",
+        epilog="DIR comes first. Any flags after it go to JupyterLab, such as --no-browser or --port 9000.",
+    )
+    lab.add_argument("folder", metavar="DIR", nargs="?", type=Path, default="workspace")
+
+    init = commands.add_parser("init", help="copy the lessons into a folder, never overwriting a file")
+    init.add_argument("folder", metavar="DIR", type=Path)
+    init.add_argument("--solutions", action="store_true", help="copy the solved notebooks instead")
+
+    for name, does in [
+        ("progress", "show your passes, lesson by lesson, and what to take next"),
+        ("update", "bring your copies up to date, carrying your work over and keeping each old file"),
+    ]:
+        commands.add_parser(name, help=does).add_argument("folder", metavar="DIR", nargs="?", type=Path)
+
+    doctor = commands.add_parser("doctor", help="try each framework, and say how to fix what is missing")
+    doctor.add_argument("--warm", action="store_true", help="also compile every lesson's given kernels now")
+
+    slides = commands.add_parser("slides", help="write the decks, which need no network")
+    slides.add_argument("folder", metavar="OUT", type=Path)
+    slides.add_argument(
+        "--pdf",
+        action="store_true",
+        help="add each deck as a PDF, with and without solutions; needs Chromium or Chrome",
+    )
+    slides.add_argument(
+        "--plan", metavar="PLAN", help="only this plan and its lessons: a name, or a TOML file"
+    )
+
+    site = commands.add_parser("site", help="write the course's website; needs the `site` extra")
+    site.add_argument("folder", metavar="OUT", type=Path)
+    site.add_argument("--repository", metavar="URL", help="the course on GitHub, for Open in Colab buttons")
+
+    new = commands.add_parser("new", help="write a small working lesson, named after its folder")
+    new.add_argument("folder", metavar="FOLDER", type=Path)
+
+    build = commands.add_parser(
+        "build", help="make a lesson's notebooks from its folder, and test its checks"
+    )
+    build.add_argument("names", metavar="LESSON", nargs="*", help="a folder or a name (default: all)")
+    build.add_argument("--check", action="store_true", help="write nothing; fail if a notebook has drifted")
+
+    release = commands.add_parser("release", help="write an assignment's notebooks, for students")
+    release.add_argument("assignment", metavar="FILE", type=Path, help="the assignment, in TOML")
+    release.add_argument("--out", metavar="DIR", type=Path, required=True, help="the folder to hand out")
+    release.add_argument("--solutions", action="store_true", help="write the solved notebooks instead")
+
+    grade = commands.add_parser(
+        "grade",
+        help="grade a class's notebooks",
+        epilog="This runs the students' code with your rights. It is no sandbox: see docs/instructors.md.",
+    )
+    grade.add_argument("submissions", metavar="SUBMISSIONS", type=Path, nargs="+", help="folders or zips")
+    grade.add_argument("--out", metavar="DIR", type=Path, required=True, help="for grades and feedback")
+    grade.add_argument(
+        "--roster", metavar="FILE", type=Path, help="a CSV class list, or Canvas's or Moodle's"
+    )
+    grade.add_argument("--student", metavar="NAME", help="everything is this one student's, as on Gradescope")
+    grade.add_argument(
+        "--jobs", metavar="N", type=int, help="notebooks at a time (default: one for each core)"
+    )
+    grade.add_argument(
+        "--timeout",
+        metavar="S",
+        type=float,
+        default=120,
+        help="seconds for each cell or check (default: 120)",
+    )
+
+    export = commands.add_parser("export-nbgrader", help="write the course as an nbgrader source folder")
+    export.add_argument("folder", metavar="DIR", type=Path)
+    for command in (slides, grade, export):
+        command.add_argument("--assignment", metavar="FILE", type=Path, help="take its lessons and points")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    lab_flags: list[str] = []
+    if words[:1] == ["lab"] and not {"-h", "--help"} & set(words):
+        # Split by hand, or the 9000 of `--port 9000` would be taken for the folder.
+        own = 2 if words[1:] and not words[1].startswith("-") else 1
+        words, lab_flags = words[:own], words[own:]
+    options = _parser().parse_args(words, argparse.Namespace(lab_flags=lab_flags))
+    try:
+        return COMMANDS[options.command](options)
+    except (OSError, ValueError) as error:
+        print(f"course {options.command}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""`course grade`: from submissions to marks. Start reading at `command.grade`."""

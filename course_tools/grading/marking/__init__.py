@@ -1,0 +1,1 @@
+"""Marks one notebook, in a Jupyter kernel that is free to die."""

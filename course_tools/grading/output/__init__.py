@@ -1,0 +1,1 @@
+"""The tables, pages and folders that grading writes."""

@@ -1,0 +1,1 @@
+"""The class list, and the gradebook column that takes the marks."""

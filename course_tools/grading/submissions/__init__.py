@@ -1,0 +1,1 @@
+"""The files in a download, and whose each one is."""

@@ -1,0 +1,1 @@
+"""`course slides`: a lesson's or a workshop's deck, as pages, live notebooks and PDFs."""

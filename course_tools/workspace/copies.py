@@ -1,0 +1,85 @@
+"""The learner's own copy of the notebooks, and JupyterLab on it."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from pathlib import Path
+
+from . import updating
+from course_lib.catalogue.finding import course_path, is_generated
+from ..files import require_folder, write_new
+from course_lib.catalogue.folders import LessonFolder
+
+
+def _require_own_folder(folder: Path, lessons: Sequence[LessonFolder]) -> None:
+    require_folder(folder)
+    if is_generated(folder, lessons):
+        raise PermissionError(f"`course build` overwrites the notebooks in {folder}. Work in another folder.")
+
+
+def existing_folder(chosen: Path | None) -> Path:
+    """By default `workspace` or, as in a terminal of JupyterLab's, the working folder."""
+    folder = chosen or Path("workspace" if os.path.isdir("workspace") else ".").resolve()
+    if not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is not a folder. Name the one that holds your notebooks.")
+    if not any(folder.glob("*.ipynb")):
+        raise FileNotFoundError(
+            f"{folder} holds no notebooks. Name the folder that does, or run `course lab`."
+        )
+    return folder
+
+
+def init(lessons: Sequence[LessonFolder], folder: Path, solved: bool = False) -> None:
+    _require_own_folder(folder, lessons)
+    sources = [lesson.notebook(solved) for lesson in lessons]
+    new = sum(write_new(folder / source.name, source.read_bytes()) for source in sources)
+    kept = len(sources) - new
+    copied = f"Copied {new} notebooks into {folder}."
+    print(f"{copied} Kept the {kept} already there." if kept else copied)
+    if kept and solved:
+        print("The solved notebooks have the same names as the lessons, so give them a folder of their own.")
+
+
+def update(lessons: Sequence[LessonFolder], folder: Path) -> bool:
+    _require_own_folder(folder, lessons)
+    return updating.update(lessons, folder)
+
+
+def lab(lessons: Sequence[LessonFolder], folder: Path, flags: Sequence[str]) -> None:
+    from jupyterlab.labapp import main
+
+    decks = sorted(folder.glob("*.deck.ipynb"))
+    only_decks = decks and not any((folder / f"{lesson.name}.ipynb").exists() for lesson in lessons)
+    if only_decks:
+        print(f"{folder} holds decks, so no lesson was copied into it.")
+    else:
+        init(lessons, folder)
+    if older := updating.outdated(lessons, folder):
+        print("\n".join(f"{path.name} {why.value}." for path, why in older.items()))
+        print(
+            f"`course update {shlex.quote(str(folder))}` brings in what is newer, and carries your work over."
+        )
+    sys.stdout.flush()
+    settings = {
+        "ServerApp.root_dir": folder.resolve(),
+        "LabApp.default_url": "/lab/tree/" + (decks[0].name if only_decks else f"{lessons[0].name}.ipynb"),
+        # As a kernel exits, Taichi writes its cache and sliders are marked as dead. A busy machine is slow at that.
+        "KernelManager.shutdown_wait_time": 16,
+        # These four keep JupyterLab off the network: no news, update check or extension index.
+        # The settings folder also turns off the notebook scrolling tricks that clip a live deck's slides.
+        "LabApp.news_url": None,
+        "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+        "LabApp.extension_manager": "readonly",
+        "LabApp.app_settings_dir": resources.files("course_lib.notebook") / "lab_settings",
+    }
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        settings["ServerApp.allow_root"] = True  # Containers run as root; the token still applies.
+    chosen = {flag.lstrip("-").partition("=")[0] for flag in flags}
+    # Kernels start in other folders, where a relative entry would lead nowhere.
+    os.environ["COURSE_PATH"] = os.pathsep.join(map(str, course_path()))
+    os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
+    # So that JupyterLab's terminals find `course`, though the environment may not have been activated.
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    main([*(f"--{key}={value}" for key, value in settings.items() if key not in chosen), *flags])

@@ -1,0 +1,51 @@
+"""`course doctor`: one tiny gradient per framework, each in a process that is free to crash."""
+
+import platform
+import subprocess
+import sys
+import textwrap
+from collections.abc import Sequence
+
+from course_lib import frameworks
+from course_lib.catalogue.folders import LessonFolder
+
+# The first build with the compiler from PyPI also builds its C++ library.
+_PATIENCE_SECONDS = 900
+
+
+def examine(lessons: Sequence[LessonFolder]) -> bool:
+    print(f"Python {platform.python_version()} on {platform.machine()} {platform.system()}", flush=True)
+    healthy = True
+    for framework, name in frameworks.NAMES.items():
+        works, detail = _probe(framework)
+        if works:
+            verdict = "ok"
+        elif framework in frameworks.OPTIONAL:
+            verdict = "optional"
+        else:
+            verdict = "FAILED"
+            healthy = False
+        print(f"{name:<14}{verdict:<10}{textwrap.indent(detail, ' ' * 24).lstrip()}")
+        if not works:
+            affected = [lesson.name for lesson in lessons if framework in lesson.frameworks]
+            print(f"{'':24}Lessons that use it: {', '.join(affected)}")
+        sys.stdout.flush()
+    return healthy
+
+
+def _probe(framework: str) -> tuple[bool, str]:
+    command = [sys.executable, "-m", f"{__package__}.trial_gradient", framework]
+    try:
+        child = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=_PATIENCE_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return False, f"It gave no result in {_PATIENCE_SECONDS} s. Try again when the machine is less busy."
+    last_words = child.stdout.strip().rpartition("RESULT ")[2]
+    if "RESULT " in child.stdout and child.returncode in (0, 1):
+        return child.returncode == 0, last_words
+    errors = "\n".join(child.stderr.strip().splitlines()[-6:])
+    return False, (
+        f"It stopped with exit status {child.returncode}.\n{errors}\n"
+        "To reinstall, delete .venv and run `python start.py`; your notebooks are not in there."
+    )

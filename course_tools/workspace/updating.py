@@ -1,0 +1,79 @@
+"""`course update`: replaces a learner's older copies, and keeps each old file."""
+
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import nbformat
+
+from ..files import write_new, write_whole
+from course_lib.catalogue.folders import LessonFolder
+from course_lib.notebook.news import News, match_with_lesson, news
+from course_lib.notebook.saved import read_saved
+from .merging import merge
+
+KEPT_FOLDER = "before-update"
+
+
+def outdated(lessons: Sequence[LessonFolder], folder: Path) -> dict[Path, News]:
+    return {path: why for path in _notebooks(folder) if (why := news(path, lessons))}
+
+
+def update(lessons: Sequence[LessonFolder], folder: Path) -> bool:
+    """Whether every notebook could be dealt with. One that cannot is left as it is, and costs no other."""
+    updated = failed = 0
+    for path in _notebooks(folder):
+        try:
+            if _update(path, lessons):
+                updated += 1
+        except (OSError, ValueError) as error:
+            print(f"Left {path.name} as it is: {error}.", file=sys.stderr)
+            failed += 1
+    if updated:
+        print(f"The old files are in {folder / KEPT_FOLDER}.")
+        print(
+            "If one is open in JupyterLab, choose File > Reload Notebook from Disk, and restart its kernel."
+        )
+    elif failed:
+        print(f"Nothing in {folder} was changed.")
+    else:
+        print(f"The lessons in {folder} are up to date.")
+    return not failed
+
+
+def _notebooks(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*.ipynb") if path.is_file() and not path.name.startswith("."))
+
+
+def _update(path: Path, lessons: Sequence[LessonFolder]) -> bool:
+    data = path.read_bytes()
+    match = match_with_lesson(read_saved(data), lessons)
+    if match is None or not (match.is_outdated() or match.lacks_cells()):
+        return False
+    if not match.is_copy():
+        print(f"Passed over {path.name}, which uses a lesson but is not a copy of it.")
+        return False
+    merged = merge(match)
+    if encoding := match.saved.guessed_encoding:
+        print(f"{path.name} is not UTF-8 and was read as {encoding}, so accented letters may be wrong.")
+    updated = f"{nbformat.v4.writes(merged.notebook)}\n".encode()
+    kept = _keep(path, data)
+    shutil.copymode(path, kept)
+    if path.read_bytes() != data:
+        raise ValueError("it was saved during the update. Run the command again")
+    write_whole(path.resolve(), updated)
+    shutil.copymode(kept, path)
+    counts = {"answers": merged.answers, "added cells": merged.added, "edited cells": merged.edited}
+    carried = ", ".join(f"{kind}: {number}" for kind, number in counts.items() if number)
+    print(f"Updated {path.name}. Carried over your {carried}." if carried else f"Updated {path.name}.")
+    return True
+
+
+def _keep(path: Path, data: bytes) -> Path:
+    """Save the old file, under a name that no earlier update has used."""
+    kept, number = path.parent / KEPT_FOLDER / path.name, 1
+    while not write_new(kept, data):
+        number += 1
+        kept = kept.with_name(f"{path.stem}-{number}.ipynb")
+    return kept

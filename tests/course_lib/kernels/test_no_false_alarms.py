@@ -1,0 +1,73 @@
+"""The course's own Slang has no race, so the race check must find none."""
+
+import pytest
+import torch
+
+from course_lib import frameworks, slang
+from course_lib.frameworks.slang import wave_gradient
+from course_lib.kernels import bezier
+from course_lib.verify import Mistake, expect_no_race
+from kernelgrad.slang import inspection
+from tests.support.course import LESSONS, released
+from tests.support.jupyter import code_cells, kernel_in
+
+pytestmark = pytest.mark.skipif(bool(frameworks.problem("slang")), reason="needs Slang")
+
+JUDGE = """
+from course_lib.notebook import judging, session
+from kernelgrad.slang.inspection import race_check
+from course_lib.record.status import Status
+
+def verdict_under_race_check(exercise, answer):
+    folder = session.current.lesson
+    with race_check():
+        verdict = judging.judge(folder, folder.exercises[exercise], answer, hidden=True)
+    return verdict.status == Status.PASSED, verdict.text
+"""
+
+
+def slang_exercises(name):
+    return [exercise for exercise in LESSONS[name].exercises.values() if exercise.framework == "slang"]
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("name", list(filter(slang_exercises, LESSONS)))
+def test_every_solution(name):
+    with kernel_in(released(name, True).parent) as kernel:
+        for cell in code_cells(name, True, "setup", "answer"):
+            kernel.run(cell.source)
+        kernel.run(JUDGE)
+        for exercise in slang_exercises(name):
+            passed, text = kernel.value(f"verdict_under_race_check({exercise.id!r}, {exercise.answer})")
+            assert passed, text
+
+
+@pytest.mark.slow
+def test_the_librarys_kernels():
+    x, control, matrix = torch.randn(33), (torch.randn(6, 2), torch.zeros(6, 2)), torch.randn(2, 37, 10, 10)
+    sylvester = slang.loadModule(bezier.SYLVESTER_FILE, {"N": 6}, checkRaces=True).sylvester
+    with inspection.race_check() as seen:
+        wave_gradient(x)
+        for mode in (sylvester, sylvester.bwd):
+            mode(control=control, points=torch.randn(37, 2), matrix=tuple(matrix)).launchRaw(
+                (16, 1, 1), (3, 1, 1)
+            )
+    assert seen.atomics > 33 + 37
+
+
+FAULTY = """
+[AutoPyBindCUDA] [CUDAKernel] void race(TensorView<float> x) { x[0] = x[0] + 1; }
+[AutoPyBindCUDA] [CUDAKernel] void barrier(TensorView<float> x) {
+    if (cudaThreadIdx().x > 0) GroupMemoryBarrierWithGroupSync();
+}
+"""
+
+
+@pytest.mark.slow
+def test_a_true_alarm_is_a_mistake_with_advice():
+    module, x = inspection.load_source(FAULTY, races=True), torch.zeros(1)
+    with pytest.raises(Mistake, match=r"race on x\[0\]") as caught, expect_no_race("Add atomically."):
+        module.race(x=x).launchRaw((4, 1, 1), (1, 1, 1))
+    assert (caught.value.label, caught.value.repair) == ("Two threads race.", "Add atomically.")
+    with pytest.raises(Mistake, match="miss a barrier"), expect_no_race():
+        module.barrier(x=x).launchRaw((4, 1, 1), (1, 1, 1))

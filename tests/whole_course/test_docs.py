@@ -1,0 +1,68 @@
+"""The manual's examples run, its links lead somewhere, and the names that it gives exist."""
+
+import re
+from functools import reduce
+from pathlib import Path
+
+import pytest
+
+from course_lib import display, frameworks, verify
+from course_lib.catalogue.finding import CHECKOUT
+from tests.support.course import LESSONS
+from tests.support.jupyter import kernel_in
+
+_PATHS = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")), CHECKOUT / "CONTRIBUTING.md"]
+PAGES = {path.name: path for path in _PATHS}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text("utf-8"), re.M | re.S)
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page].read_text("utf-8")):
+        target = PAGES[page].parent / (file or page)
+        assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)
+
+
+def test_the_readme_lists_every_lesson_and_page():
+    readme = PAGES["README.md"].read_text("utf-8")
+    wanted = [f"solutions/{name}.ipynb" for name in LESSONS] + [
+        path.relative_to(CHECKOUT).as_posix() for path in _PATHS[1:]
+    ]
+    assert [link for link in wanted if f"({link})" not in readme] == []
+
+
+@pytest.mark.integration
+@pytest.mark.skipif(any(map(frameworks.problem, ["taichi", "slang"])), reason="needs Taichi and Slang")
+@pytest.mark.parametrize("page", ["README.md", "audit.md", "library.md", "slang.md", "verify.md"])
+def test_examples_run(page, tmp_path):
+    (tmp_path / "square.slang").write_text(blocks("slang.md", "cpp")[0])
+    assert blocks(page, "python")
+    with kernel_in(tmp_path) as kernel:
+        for example in blocks(page, "python"):
+            kernel.run(example)
+
+
+@pytest.mark.parametrize(("alias", "package"), [("wp", "warp"), ("ti", "taichi")])
+def test_the_side_by_side_table_uses_real_names(alias, package):
+    framework = pytest.importorskip(package)
+    names = re.findall(rf"\b{alias}\.([\w.]+)", PAGES["frameworks.md"].read_text("utf-8"))
+    assert len(names) > 5
+    # Warp declares the names that exist only within a kernel in its stub.
+    stub = Path(framework.__file__).with_suffix(".pyi")
+    in_kernels = re.findall(r"^def (\w+)", stub.read_text("utf-8"), re.M) if stub.exists() else []
+    for name in set(names) - set(in_kernels):
+        assert reduce(getattr, name.split("."), framework) is not None
+
+
+@pytest.mark.parametrize(("package", "page"), [(verify, "verify.md"), (display, "authoring.md")])
+def test_each_public_name_is_described(package, page):
+    text = PAGES[page].read_text("utf-8")
+    assert [name for name in package.__all__ if not re.search(rf"`(@|with )?{name}\b", text)] == []
