@@ -1,8 +1,7 @@
-"""One module for each framework. Each has the same four functions, and imports its framework only in them.
+"""One module for each framework. Each has the same three functions, and imports its framework only in them.
 
 problem(device)             why it cannot be used here and what to do about it, or None
 start(device)               make it ready; calling this again changes nothing
-wave_gradient(x)            the tool's name, and the gradient of x sin x as it computes it
 watch(stack, record)        until `stack` closes, tell `record` of each launch and guard its buffers
 """
 

@@ -10,12 +10,9 @@ import platform
 import subprocess
 import sys
 from contextlib import ExitStack
-from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-
-from torch import Tensor
 
 from .luisa_crashes import crash_of, last_words
 from .watching import Record, record_python_kernel, replace_until_closed
@@ -101,12 +98,6 @@ def start(device: str) -> None:
 def _is_started() -> bool:
     func = getattr(sys.modules.get("luisa"), "func", None)
     return hasattr(func, "_rehearses")
-
-
-def wave_gradient(x: Tensor) -> tuple[str, Tensor]:
-    from .luisa_trial import slopes
-
-    return f"luisa-python {version('luisa-python')}", x.new_tensor(slopes(x.numpy()))
 
 
 def watch(stack: ExitStack, record: Record) -> None:

@@ -7,8 +7,6 @@ from contextlib import ExitStack
 from importlib.metadata import version
 from typing import Any
 
-from torch import Tensor
-
 from . import missing_wheel
 from .watching import Record, replace_until_closed
 
@@ -78,18 +76,6 @@ def shared_device() -> Any:
     import slangpy
 
     return slangpy.create_device(enable_hot_reload=False)
-
-
-def wave_gradient(x: Tensor) -> tuple[str, Tensor]:
-    import slangpy
-
-    device, source = shared_device(), "[Differentiable] float wave(float x) { return x * sin(x); }"
-    wave = slangpy.Module.load_from_source(device, "wave", source).wave
-    inputs = slangpy.Tensor.from_numpy(device, x.numpy()).with_grads()
-    outputs = wave(inputs).with_grads()
-    outputs.grad.copy_from_numpy(x.new_ones(x.shape).numpy())
-    wave.bwds(inputs, _result=outputs)
-    return f"slangpy {version('slangpy')}", x.new_tensor(inputs.grad.to_numpy())
 
 
 def watch(stack: ExitStack, record: Record) -> None:

@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.metadata import version
 from typing import Any
 
 import torch
@@ -38,22 +37,6 @@ def start(device: str) -> None:
         # Under fast maths a GPU would approximate sines and logarithms, and not give the CPU's values.
         options = {"arch": ti.cuda, "fast_math": False} if device == "cuda" else {"arch": ti.cpu}
         ti.init(**options, enable_fallback=False)
-
-
-def wave_gradient(x: Tensor) -> tuple[str, Tensor]:
-    import taichi as ti
-
-    inputs, outputs = (ti.field(ti.f32, len(x), needs_grad=True) for _ in range(2))
-
-    @ti.kernel
-    def wave():  # type: ignore[no-untyped-def]  # Taichi reads `-> None` as a return type.
-        for i in inputs:
-            outputs[i] = inputs[i] * ti.sin(inputs[i])
-
-    inputs.from_torch(x)
-    outputs.grad.fill(1)
-    wave.grad()
-    return f"taichi {version('taichi')}", inputs.grad.to_torch()
 
 
 def running_program() -> Any:

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -73,12 +72,6 @@ def start(device: str) -> None:
     if triton.__version__.startswith("3.6."):
         _fix_loop_bounds(interpreter)
     _guard(interpreter)
-
-
-def wave_gradient(x: Tensor) -> tuple[str, Tensor]:
-    from .triton_trial import slopes
-
-    return f"triton {version('triton')}, interpreted", slopes(x)
 
 
 def watch(stack: ExitStack, record: Record) -> None:

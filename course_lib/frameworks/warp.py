@@ -2,11 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from importlib.metadata import version
 from typing import Any
-
-import torch
-from torch import Tensor
 
 from . import GPU_NEEDED, missing_wheel
 from .padding import Buffer, padded
@@ -25,19 +21,6 @@ def start(device: str) -> None:
     if device == "cuda" and not wp.is_cuda_available():
         raise RuntimeError(f"It finds no GPU that it can use. It needs {GPU_NEEDED}.")
     wp.set_device(device)
-
-
-def wave_gradient(x: Tensor) -> tuple[str, Tensor]:
-    import warp as wp
-
-    @wp.kernel(module="unique")
-    def wave(x: wp.array[float], y: wp.array[float]) -> None:
-        i = wp.tid()
-        y[i] = x[i] * wp.sin(x[i])
-
-    y, x_grad = torch.zeros_like(x), torch.zeros_like(x)
-    wp.launch(wave, len(x), [x], [y], [x_grad], [torch.ones_like(x)], adjoint=True)
-    return f"warp-lang {version('warp-lang')}", x_grad
 
 
 def parameter_types(kernel: Any) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def examine(lessons: Sequence[LessonFolder]) -> bool:
 
 
 def _probe(framework: str) -> tuple[bool, str]:
-    command = [sys.executable, "-m", f"{__package__}.trial_gradient", framework]
+    command = [sys.executable, "-m", f"{__package__}.trial_gradients", framework]
     try:
         child = subprocess.run(
             command, capture_output=True, text=True, errors="replace", timeout=_PATIENCE_SECONDS

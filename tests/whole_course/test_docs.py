@@ -11,7 +11,7 @@ from course_lib.catalogue.finding import CHECKOUT
 from tests.support.course import LESSONS
 from tests.support.jupyter import kernel_in
 
-_PATHS = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")), CHECKOUT / "CONTRIBUTING.md"]
+_PATHS = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")), *sorted(CHECKOUT.glob("C*.md"))]
 PAGES = {path.name: path for path in _PATHS}
 
 

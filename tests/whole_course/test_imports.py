@@ -27,4 +27,4 @@ def test_what_runs_before_the_install_needs_no_package(imports, module):
 def test_no_modules_name_starts_with_an_underscore():
     folders = [Path(find_spec(name).origin).parent for name in PACKAGES]
     names = {path.name for folder in folders for path in folder.rglob("_*.py")}
-    assert names == {"__init__.py"}
+    assert names == {"__init__.py", "__main__.py"}

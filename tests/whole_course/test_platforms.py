@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 from course_lib import frameworks
+from course_tools.workspace import trial_gradients
 from kernelgrad.slang import toolchain
 from tests.support.classroom import grade
 from tests.support.course import released
 
-WAVE = Path(frameworks.__file__).with_name("wave.slang")
+WAVE = Path(trial_gradients.__file__).with_name("wave.slang")
 
 
 @pytest.mark.parametrize(

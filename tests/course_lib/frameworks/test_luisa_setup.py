@@ -102,13 +102,14 @@ def test_the_real_thing_survives_a_bad_library_and_a_bad_kernel(tmp_path):
             with autodiff():
                 out.write(0, grad(x))
 
+        from course_tools.workspace.trial_gradients import wave_gradient
         x, seen = torch.linspace(-2, 3, 5), []
         with pytest.raises(RuntimeError, match="crashed on `unmarked`"):
             unmarked(luisa.buffer(x.numpy()), luisa.buffer(x.numpy()), dispatch_size=1)
         with ExitStack() as stack:
             setup.watch(stack, lambda name, *_: seen.append(name))
-            torch.testing.assert_close(setup.wave_gradient(x)[1], x.sin() + x * x.cos())
-        setup.wave_gradient(x)
+            torch.testing.assert_close(wave_gradient("luisa", x)[1], x.sin() + x * x.cos())
+        wave_gradient("luisa", x)
         assert seen == ["_wave"]
     """
     (tmp_path / "script.py").write_text(textwrap.dedent(script))

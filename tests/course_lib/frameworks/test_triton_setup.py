@@ -92,10 +92,11 @@ def test_the_other_frameworks_are_unmoved_when_pytorch_imports_it(first, tmp_pat
         assert "triton" in sys.modules
     """
     script = """
+        from course_tools.workspace.trial_gradients import wave_gradient
         x = torch.linspace(-2, 3, 5)
         right = (x.double().sin() + x.double() * x.double().cos()).float()
         for each in others:
-            torch.testing.assert_close(frameworks.module(each).wave_gradient(x)[1], right)
+            torch.testing.assert_close(wave_gradient(each, x)[1], right)
 
         from triton.runtime.interpreter import InterpretedFunction
         before = InterpretedFunction.run

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from course_lib import frameworks, slang
-from course_lib.frameworks.slang import wave_gradient
 from course_lib.kernels import bezier
 from course_lib.verify import Mistake, expect_no_race
+from course_tools.workspace.trial_gradients import wave_gradient
 from kernelgrad.slang import inspection
 from tests.support.course import LESSONS, released
 from tests.support.jupyter import code_cells, kernel_in
@@ -14,7 +14,7 @@ from tests.support.jupyter import code_cells, kernel_in
 pytestmark = pytest.mark.skipif(bool(frameworks.problem("slang")), reason="needs Slang")
 
 JUDGE = """
-from course_lib.notebook import judging, session
+from course_lib.checking import judging, session
 from kernelgrad.slang.inspection import race_check
 from course_lib.record.status import Status
 
@@ -47,7 +47,7 @@ def test_the_librarys_kernels():
     x, control, matrix = torch.randn(33), (torch.randn(6, 2), torch.zeros(6, 2)), torch.randn(2, 37, 10, 10)
     sylvester = slang.loadModule(bezier.SYLVESTER_FILE, {"N": 6}, checkRaces=True).sylvester
     with inspection.race_check() as seen:
-        wave_gradient(x)
+        wave_gradient("slang", x)
         for mode in (sylvester, sylvester.bwd):
             mode(control=control, points=torch.randn(37, 2), matrix=tuple(matrix)).launchRaw(
                 (16, 1, 1), (3, 1, 1)

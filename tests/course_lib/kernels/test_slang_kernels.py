@@ -66,7 +66,7 @@ def test_a_loop_that_slangc_miscompiles_is_explained():
 
 def shipped():
     variants = {"sylvester": [{"N": 6}, {"N": 6, "UNROLL": 1}], "scaled_square": [{"SCALE": 5}]}
-    for path in sorted([*CHECKOUT.glob("course_lib/*/*.slang"), *CHECKOUT.glob("solutions/src/*/*.slang")]):
+    for path in sorted([*CHECKOUT.glob("course_*/**/*.slang"), *CHECKOUT.glob("solutions/src/*/*.slang")]):
         for defines in variants.get(path.stem, [{}]):
             yield pytest.param(path.read_text("utf-8"), defines, id=f"{path.name}{defines}")
     for lesson in LESSONS:

@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from course_lib import _bootstrap
+from course_tools.workspace import bootstrap
 from course_lib.catalogue.finding import CHECKOUT
 
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text("utf-8"))["project"]
@@ -54,7 +54,7 @@ def environment(tmp_path, monkeypatch):
     (tmp_path / "pyproject.toml").write_text(build_system)
     (tmp_path / "backend.py").write_text(BACKEND)
     (tmp_path / "constraints.txt").touch()
-    return _bootstrap.Environment(tmp_path)
+    return bootstrap.Environment(tmp_path)
 
 
 def contents(folder):
@@ -92,7 +92,7 @@ def a_venv_with_files_named_like_ours(path):
 
 def a_venv_whose_python_has_gone(path):
     a_venv_without_pip(path)
-    _bootstrap.Environment(path.parent).python.unlink()
+    bootstrap.Environment(path.parent).python.unlink()
 
 
 def a_dangling_link(path):
@@ -175,8 +175,8 @@ def test_an_install_resumes_and_is_then_skipped(environment, tmp_path, monkeypat
     half_installed.mkdir()
     environment.ensure(set())
     printed = capfd.readouterr()
-    assert printed.out.count("\n") == 1 + len(_bootstrap.Machine.here().gaps()) and not printed.err
-    assert _bootstrap.pip_activity((environment.folder / "pip.log").read_text()) == "unpacking 1 packages"
+    assert printed.out.count("\n") == 1 + len(bootstrap.Machine.here().gaps()) and not printed.err
+    assert bootstrap.pip_activity((environment.folder / "pip.log").read_text()) == "unpacking 1 packages"
     assert is_installed(environment)
     assert not half_installed.exists()
     assert not list(tmp_path.glob(".venv-old*"))
@@ -199,11 +199,11 @@ def test_an_unsupported_python_is_told_what_works(version):
 @pytest.mark.parametrize(
     ("system", "driver", "settings", "expected"),
     [
-        ("linux", False, "global.timeout='60'", _bootstrap.TORCH_CPU_INDEX),
+        ("linux", False, "global.timeout='60'", bootstrap.TORCH_CPU_INDEX),
         ("linux", True, "", None),
         ("darwin", False, "", None),
         ("win32", False, "", None),
-        ("win32", True, "", _bootstrap.TORCH_CUDA_INDEX),
+        ("win32", True, "", bootstrap.TORCH_CUDA_INDEX),
         ("win32", True, "global.index-url='https://example.org/simple'", None),
         ("linux", False, "global.index-url='https://example.org/simple'", None),
         ("linux", False, ":env:.extra-index-url='https://example.org/simple'", None),
@@ -212,16 +212,16 @@ def test_an_unsupported_python_is_told_what_works(version):
 )
 def test_which_build_of_pytorch_is_chosen(monkeypatch, system, driver, settings, expected):
     monkeypatch.setattr(sys, "platform", system)
-    monkeypatch.setattr(_bootstrap, "_has_nvidia_driver", lambda: driver)
-    assert _bootstrap.torch_index(settings) == expected
+    monkeypatch.setattr(bootstrap, "_has_nvidia_driver", lambda: driver)
+    assert bootstrap.torch_index(settings) == expected
 
 
 def test_a_terminal_gets_one_line_that_fits(monkeypatch, capsys):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("COLUMNS", "40")
-    progress = _bootstrap.ProgressLine("Setting up.")
+    progress = bootstrap.ProgressLine("Setting up.")
     progress.show(
-        _bootstrap.pip_activity("Collecting numpy>=2\nCollecting warp-lang==1 (from x)\n  Downloading")
+        bootstrap.pip_activity("Collecting numpy>=2\nCollecting warp-lang==1 (from x)\n  Downloading")
     )
     progress.show("long " * 20)
     progress.finish("done")
@@ -239,11 +239,11 @@ def test_a_terminal_gets_one_line_that_fits(monkeypatch, capsys):
     ],
 )
 def test_a_hopeless_install_stops_before_any_download(machine, words, tmp_path, monkeypatch):
-    monkeypatch.setattr(_bootstrap.Machine, "here", lambda: _bootstrap.Machine(*machine))
+    monkeypatch.setattr(bootstrap.Machine, "here", lambda: bootstrap.Machine(*machine))
     for name in ("pyproject.toml", "constraints.txt"):
         (tmp_path / name).touch()
     with pytest.raises(SystemExit, match=words):
-        _bootstrap.main(tmp_path, [])
+        bootstrap.main(tmp_path, [])
     assert not (tmp_path / ".venv").exists()
 
 
@@ -259,9 +259,9 @@ def test_no_compiler_is_noticed(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "platform", "linux")
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CXX", raising=False)
-    assert not _bootstrap.has_cpp_compiler()
+    assert not bootstrap.has_cpp_compiler()
     monkeypatch.setenv("CXX", sys.executable)
-    assert _bootstrap.has_cpp_compiler()
+    assert bootstrap.has_cpp_compiler()
 
 
 def test_every_dependency_has_a_tested_version():
@@ -298,7 +298,7 @@ def test_each_installed_pin_admits_every_supported_python(python):
 def test_a_framework_is_asked_for_where_it_has_a_wheel_and_else_said_to_be_missing(
     system, machine, python, release, expected
 ):
-    described = _bootstrap.Machine(system, machine, python, release)
+    described = bootstrap.Machine(system, machine, python, release)
     assert described.obstacle() is None
     for name in ("Warp", "Taichi", "Slang"):
         assert (name in " ".join(described.gaps())) != (name.lower() in " ".join(expected))
@@ -317,7 +317,7 @@ def test_a_framework_is_asked_for_where_it_has_a_wheel_and_else_said_to_be_missi
     ("given", "selected"), [([], "not integration"), (["--all", "-x"], None), (["-m", "gpu"], "gpu")]
 )
 def test_the_long_tests_run_only_when_asked_for(given, selected):
-    flags = _bootstrap.pytest_flags(given)
+    flags = bootstrap.pytest_flags(given)
     chosen = [value for flag, value in pairwise(flags) if flag == "-m"]
     assert (chosen[-1] if chosen else None) == selected
     assert "--all" not in flags

@@ -1,10 +1,12 @@
-"""The gradient of x sin x in one framework, against float64 PyTorch. `course doctor` runs this in a child."""
+"""Compares one framework's gradient with float64 PyTorch. `course doctor` runs this in a child process."""
 
 import sys
 
 import torch
 
 from course_lib.frameworks import OPTIONAL, SetupError, chosen_device, module, start
+
+from . import wave_gradient
 
 
 def _examine(framework: str) -> tuple[bool, str]:
@@ -14,7 +16,7 @@ def _examine(framework: str) -> tuple[bool, str]:
     except SetupError as error:
         return False, str(error).removesuffix("\nRun `course doctor` for advice.")
     x = torch.linspace(-2, 3, 5, device=device)
-    tool, got = module(framework).wave_gradient(x)
+    tool, got = wave_gradient(framework, x)
     exact = x.double().requires_grad_()
     (right,) = torch.autograd.grad((exact * exact.sin()).sum(), exact)
     if not torch.allclose(got.to(right), right, atol=1e-4):
