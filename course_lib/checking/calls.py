@@ -8,7 +8,7 @@ from IPython import get_ipython
 from ..catalogue.finding import Catalogue
 from ..catalogue.folders import LessonError, LessonFolder
 from ..catalogue.spelling import nearest
-from ..notebook.saved import exercises_in
+from ..notebook.saved import exercises_in, open_saved
 from ..record.history import FILE_NAME, Key, Record
 from ..record.standing import Standing, checkable_lessons
 from ..record.status import Status
@@ -117,7 +117,7 @@ def progress() -> Progress:
     if (lesson := current.lesson) is None:
         return CourseProgress(standing(checkable_lessons()), history.problem)
     # A copy from an earlier release lacks the exercises that have been added since.
-    handed_out = exercises_in(current.folder / f"{lesson.name}.ipynb") or lesson.exercises
+    handed_out = exercises_in(open_saved(current.folder / f"{lesson.name}.ipynb")) or lesson.exercises
     rows: dict[str, tuple[str, Status | None]] = {}
     uses_record = False
     for exercise in lesson.exercises.values():

@@ -8,7 +8,8 @@ from typing import Any
 
 from ..catalogue.folders import LessonError, LessonFolder
 from ..notebook.cells import fingerprint, starters
-from ..notebook.saved import starters_in
+from ..notebook.digests import carried_digests
+from ..notebook.saved import open_saved
 from ..record.history import Key, Record
 from ..record.status import Status
 
@@ -40,7 +41,8 @@ class Session:
         self.lesson, self.missing, self._starters = lesson, missing, {}
         # A learner's copy may be older than the lesson. Grading keeps no record, so it never reads this.
         if record.path is not None:
-            self._starters |= starters_in(record.path.with_name(f"{lesson.name}.ipynb"), lesson.name)
+            saved = open_saved(record.path.with_name(f"{lesson.name}.ipynb"))
+            self._starters |= carried_digests(saved, lesson.name).starters
         with contextlib.suppress(LessonError):  # A lesson that is being built has no notebooks yet.
             self._starters |= starters(lesson)
         if shell is not None and shell is not self._shell:

@@ -11,6 +11,7 @@ from ..catalogue.finding import lesson_for_notebook
 from ..catalogue.folders import LessonError, LessonFolder
 from ..frameworks import NAMES, SetupError
 from ..notebook.news import News, news
+from ..notebook.saved import open_saved
 from . import session
 
 
@@ -23,7 +24,7 @@ class Lesson:
         device: "cpu", or "cuda" when the environment variable COURSE_DEVICE is "cuda".
 
     Example:
-        >>> lesson = course_lib.lesson("00_start_here")
+        >>> lesson = course_lib.lesson("my_lesson")
         >>> x = torch.ones(4, device=lesson.device)
     """
 
@@ -99,7 +100,7 @@ def lesson(name: str) -> Lesson:
         RuntimeError: The lesson's only framework cannot start, or COURSE_DEVICE cannot be used.
 
     Example:
-        >>> lesson = course_lib.lesson("00_start_here")
+        >>> lesson = course_lib.lesson("my_lesson")
         >>> lesson.device
         'cpu'
     """
@@ -121,7 +122,7 @@ def lesson(name: str) -> Lesson:
     if shell is not None:
         _register_slang_magic(shell, "slang" in missing)
     record = session.current.record.path  # Where there is one, this is a learner's own folder.
-    if record and news(record.with_name(f"{name}.ipynb"), [folder]) is News.NEWER:
+    if record and news(open_saved(record.with_name(f"{name}.ipynb")), [folder]) is News.NEWER:
         print(
             f"{name}.ipynb {News.NEWER.value}. In a terminal, `course update` brings it in, with your work."
         )

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from enum import Enum
-from pathlib import Path
 from typing import Any
 
 from ..catalogue.folders import LessonFolder
 from .matching import Match
-from .saved import lesson_of, read_saved
+from .saved import lesson_of
 
 
 class News(Enum):
@@ -17,11 +16,11 @@ class News(Enum):
     LACKING = "lacks some cells, which are new or were deleted"
 
 
-def news(path: Path, lessons: Sequence[LessonFolder]) -> News | None:
+def news(saved: Any, lessons: Sequence[LessonFolder]) -> News | None:
     """Why `course update` would change a notebook, if it would."""
     try:
-        match = match_with_lesson(read_saved(path.read_bytes()), lessons)
-    except (OSError, ValueError):
+        match = match_with_lesson(saved, lessons)
+    except ValueError:
         return None
     if match is None or not match.is_copy():
         return None

@@ -1,6 +1,6 @@
 """The one reader of a notebook that somebody has worked in, for `course update` and for grading.
 
-Editors drop and mangle metadata, and save in any encoding. What comes out of here has a regular shape.
+Editors drop and mangle metadata. What comes out of here has a regular shape.
 """
 
 import json
@@ -11,8 +11,6 @@ from typing import Any
 from traitlets.utils.bunch import Bunch
 
 from .cells import NOTEBOOK_FORMAT
-from .decoding import decode
-from .digests import carried_digests
 
 # The backslash is for a damaged file, whose text is searched as the JSON that it was.
 LESSON_CALL = re.compile(r"""\blesson\(\s*\\?["']([\w-]+)""")
@@ -27,28 +25,23 @@ class Unreadable(ValueError):
 class Damaged(Unreadable):
     """The file starts as a notebook does, but is not whole."""
 
-    def __init__(self, message: str, text: str) -> None:
-        super().__init__(message)
-        self.text = text
 
-
-def read_saved(data: bytes) -> Any:
-    """A notebook's `metadata` and `cells`, each of which has a `cell_type`, a `source` and `metadata`.
-
-    `guessed_encoding` is empty unless the file was not Unicode, and its accented letters may be wrong.
-    """
-    text, encoding = decode(data)
+def read_saved(text: str) -> Any:
+    """A notebook's `metadata` and `cells`, each of which has a `cell_type`, a `source` and `metadata`."""
     document = _parse(text)
     metadata = _regular_metadata(document)
     version = metadata.get("course", {}).get("format_version")
     if isinstance(version, int) and version > NOTEBOOK_FORMAT:
         raise Unreadable("it comes from a newer release of the course. Upgrade, then try again")
-    is_certain = text.isascii() or encoding.startswith("utf")
-    return Bunch(
-        metadata=metadata,
-        cells=[_regular_cell(cell) for cell in document.cells],
-        guessed_encoding="" if is_certain else encoding,
-    )
+    return Bunch(metadata=metadata, cells=[_regular_cell(cell) for cell in document.cells])
+
+
+def open_saved(path: Path) -> Any:
+    """The running notebook's own file, which Jupyter keeps in UTF-8. It is empty if it cannot be read."""
+    try:
+        return read_saved(path.read_text("utf-8-sig"))
+    except (OSError, ValueError):
+        return Bunch(metadata=Bunch(), cells=[])
 
 
 def _parse(text: str) -> Bunch:
@@ -59,7 +52,7 @@ def _parse(text: str) -> Bunch:
     try:
         document = json.loads(text, object_hook=Bunch, strict=False)
     except (ValueError, RecursionError) as error:
-        raise Damaged(f"the file is truncated or damaged ({error})", text) from None
+        raise Damaged(f"the file is truncated or damaged ({error})") from None
     if not isinstance(document.get("cells"), list):
         raise Unreadable("it has no list of cells, so it is not a Jupyter notebook of version 4")
     return document
@@ -112,19 +105,8 @@ def lesson_of(notebook: Any) -> str | None:
     return claimed_lesson(notebook)
 
 
-def exercises_in(path: Path) -> set[str]:
-    """Those that a notebook was handed out with or has a check for, and none if it cannot be read."""
-    try:
-        notebook = read_saved(path.read_bytes())
-        listed = set(notebook.metadata.get("course", {}).get("exercises", ()))
-    except (OSError, Unreadable, TypeError):
-        return set()
-    return listed.union(*map(checked_by, notebook.cells))
-
-
-def starters_in(path: Path, lesson_name: str) -> dict[str, str]:
-    """The starters that a notebook says it was handed out with, and none if it cannot be read."""
-    try:
-        return carried_digests(read_saved(path.read_bytes()), lesson_name).starters
-    except (OSError, Unreadable):
-        return {}
+def exercises_in(notebook: Any) -> set[str]:
+    """Those that it was handed out with, or has a check for."""
+    listed = notebook.metadata.get("course", {}).get("exercises")
+    handed_out = set(map(str, listed)) if isinstance(listed, list) else set()
+    return handed_out.union(*map(checked_by, notebook.cells))

@@ -86,11 +86,12 @@ def _keep_checkout_in_step(check_only: bool) -> list[str]:
     faults = [f"{path} has no lesson folder. Delete it." for path in notebooks if path.stem not in names]
     if catalogue.requiring(lambda lesson: lesson.exercises).problems:
         return faults  # The list would lose the broken lesson.
-    for lesson in () if check_only else catalogue.lessons.values():
-        # Each footer names its neighbours. A lesson that cannot be read is reported when it is built.
-        with contextlib.suppress(LessonError):
-            if drift(lesson):
-                refresh_prose(lesson)
+    if not check_only:
+        for lesson in catalogue.lessons.values():
+            # Each footer names its neighbours. A lesson that cannot be read is reported when it is built.
+            with contextlib.suppress(LessonError):
+                if drift(lesson):
+                    refresh_prose(lesson)
     readme = CHECKOUT / "README.md"
     if (text := with_lesson_list(readme.read_text("utf-8"), catalogue)) != readme.read_text("utf-8"):
         if check_only:

@@ -43,9 +43,11 @@ def read_adjustments(
 ) -> list[Change]:
     """Raises with every bad row's line."""
     path = out / FILE
+    if not path.exists():
+        return []
     changes: dict[object, Change] = {}
     faults = []
-    for number, row in _rows(path) if path.exists() else ():
+    for number, row in _rows(path):
         place = f"{path}, line {number}"
         try:
             change = _change(place, row, students, directory, points)

@@ -35,6 +35,8 @@ def layout_words(download: Download, submissions: list[Submission]) -> str:
     kinds: dict[str, set[tuple[str, object]]] = defaultdict(set)
     for each in submissions:
         entry = each.entry
+        if entry is download.root:
+            return f"everything is {each.name}'s"
         if entry.stamp:
             shape = f"{entry.stamp.platform}'s names"
         elif entry.children:

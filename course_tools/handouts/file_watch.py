@@ -72,8 +72,9 @@ class FileWatch:
                     control.index = index
                 if isinstance(control, IntSlider):
                     values = range(control.min, control.max + 1, control.step)
-                    for value in values if len(values) <= _MOST_SETTINGS else ():
-                        control.value = value
+                    if len(values) <= _MOST_SETTINGS:
+                        for value in values:
+                            control.value = value
                 control.value = first
 
     def try_hidden_cases(self, exercise: str, answer: object) -> None:

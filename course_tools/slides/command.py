@@ -120,10 +120,14 @@ def write_slides(
         else:
             tqdm.write(f"Kept {path}, which differs from the course's. Delete it to get a new one.")
     try:
-        for page in tqdm(pages, desc="PDFs", leave=False, disable=None) if browser else []:
-            for suffix, sections in zip(_PDFS, (page.sections, page.without_solutions), strict=True):
-                document, path = page.filled("print.html", sections, "assets"), page.path.with_suffix(suffix)
-                files[path] = _print(str(browser), document, assets, out, path.name)
+        if browser:
+            for page in tqdm(pages, desc="PDFs", leave=False, disable=None):
+                for suffix, sections in zip(_PDFS, (page.sections, page.without_solutions), strict=True):
+                    document, path = (
+                        page.filled("print.html", sections, "assets"),
+                        page.path.with_suffix(suffix),
+                    )
+                    files[path] = _print(str(browser), document, assets, out, path.name)
     finally:
         lists = {"plans": _list(out, out / "plans", files), "decks": _list(out, out, files)}
         files[out / "index.html"] = _fill("index.html", **lists)

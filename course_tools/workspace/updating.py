@@ -1,5 +1,6 @@
 """`course update`: replaces a learner's older copies, and keeps each old file."""
 
+import contextlib
 import shutil
 import sys
 from collections.abc import Sequence
@@ -7,17 +8,24 @@ from pathlib import Path
 
 import nbformat
 
+from ..decoding import decode
 from ..files import write_new, write_whole
 from course_lib.catalogue.folders import LessonFolder
 from course_lib.notebook.news import News, match_with_lesson, news
-from course_lib.notebook.saved import read_saved
+from course_lib.notebook.saved import Unreadable, read_saved
 from .merging import merge
 
 KEPT_FOLDER = "before-update"
 
 
 def outdated(lessons: Sequence[LessonFolder], folder: Path) -> dict[Path, News]:
-    return {path: why for path in _notebooks(folder) if (why := news(path, lessons))}
+    found = {}
+    for path in _notebooks(folder):
+        with contextlib.suppress(OSError, Unreadable):  # `course update` says what is wrong with it.
+            text, _ = decode(path.read_bytes())
+            if why := news(read_saved(text), lessons):
+                found[path] = why
+    return found
 
 
 def update(lessons: Sequence[LessonFolder], folder: Path) -> bool:
@@ -48,15 +56,16 @@ def _notebooks(folder: Path) -> list[Path]:
 
 def _update(path: Path, lessons: Sequence[LessonFolder]) -> bool:
     data = path.read_bytes()
-    match = match_with_lesson(read_saved(data), lessons)
+    text, guessed_encoding = decode(data)
+    match = match_with_lesson(read_saved(text), lessons)
     if match is None or not (match.is_outdated() or match.lacks_cells()):
         return False
     if not match.is_copy():
         print(f"Passed over {path.name}, which uses a lesson but is not a copy of it.")
         return False
     merged = merge(match)
-    if encoding := match.saved.guessed_encoding:
-        print(f"{path.name} is not UTF-8 and was read as {encoding}, so accented letters may be wrong.")
+    if guessed_encoding:
+        print(f"{path.name} is not UTF-8 and was read as {guessed_encoding}, so accented letters may be wrong.")
     updated = f"{nbformat.v4.writes(merged.notebook)}\n".encode()
     kept = _keep(path, data)
     shutil.copymode(path, kept)

@@ -24,7 +24,9 @@ def command(*words):
 
 
 def test_every_benchmark_is_listed_and_imports():
-    assert set(BENCHMARKS) == {path.stem for path in CHECKOUT.glob("benchmarks/[a-z]*.py")}
+    assert {*BENCHMARKS, "cells", "measuring"} == {
+        path.stem for path in CHECKOUT.glob("benchmarks/[a-z]*.py")
+    }
     assert all(callable(import_module(f"benchmarks.{name}").run) for name in BENCHMARKS)
 
 

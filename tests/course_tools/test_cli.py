@@ -46,9 +46,10 @@ def test_a_lesson_does_not_wait_for_nbformat():
     script = (
         "import sys, course_tools.grading.marking.examiner; from course_lib import check, hint, lesson, progress;"
         "from course_lib.checking import session; from course_lib.notebook.news import news;"
+        "from course_lib.notebook.saved import open_saved;"
         "lesson('01_forward_and_reverse'); check('fewest-passes', 0); hint('fewest-passes'); progress();"
-        "folder = session.current.lesson; assert news(folder.notebook(False), [folder]) is None;"
-        "assert 'nbformat' not in sys.modules"
+        "folder = session.current.lesson; assert news(open_saved(folder.notebook(False)), [folder]) is None;"
+        "assert not {'nbformat', 'course_tools.decoding'} & set(sys.modules)"
     )
     child = python("-c", script)
     assert child.returncode == 0, child.stderr

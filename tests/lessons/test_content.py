@@ -73,6 +73,7 @@ def test_notebooks_are_valid_short_celled_and_versioned(lesson):
     for solved in (False, True):
         notebook = read(lesson, solved)
         nbformat.validate(notebook)
+        assert notebook.metadata.course.pop("digests")["format_version"] == 1
         assert notebook.metadata.course == {"format_version": 1, "lesson": lesson, "exercises": ids}
         for cell in code_cells(lesson, solved):
             assert len(cell.source.splitlines()) <= 40, cell.source

@@ -89,23 +89,30 @@ class Examiner:
         elif name not in then:
             verdict = [Outcome.NOT_ATTEMPTED, f"The notebook does not define `{name}`.", ""]
         else:
-            first, *others = self._readings(name, uses)
-            verdict = self._check(exercise_id, first)
-            for reading in others if verdict[0] == Outcome.FAILED else ():
-                if (again := self._check(exercise_id, reading))[0] == Outcome.PASSED:
-                    verdict = again
-                    break
+            verdict = self._best_verdict(exercise_id, self._readings(name, uses))
         Path(path).write_text(json.dumps(verdict), encoding="ascii")
 
     def measure(self, exercise_id: str, name: str, uses: list[str], path: str) -> None:
         exercise, stages = self._lesson.exercises[exercise_id], [0]
-        for reading in self._readings(name, uses) if name in self._when_defined[name] else ():
-            with self._restored(reading):
-                stages.append(stage_reached(self._lesson, exercise, eval(exercise.answer, self._names)))
+        if name in self._when_defined[name]:
+            for reading in self._readings(name, uses):
+                with self._restored(reading):
+                    stages.append(stage_reached(self._lesson, exercise, eval(exercise.answer, self._names)))
         Path(path).write_text(json.dumps(max(stages)), encoding="ascii")
 
+    def _best_verdict(self, exercise_id: str, readings: list[dict[str, Any]]) -> list[str]:
+        """That of the first reading, unless it fails and another passes."""
+        first, *others = readings
+        verdict = self._check(exercise_id, first)
+        if verdict[0] == Outcome.FAILED:
+            for reading in others:
+                again = self._check(exercise_id, reading)
+                if again[0] == Outcome.PASSED:
+                    return again
+        return verdict
+
     def _readings(self, name: str, uses: list[str]) -> list[dict[str, Any]]:
-        """Names to put back for a check. A later cell may have reused one by accident, or mended a helper."""
+        """Names to put back for a check. A later cell may have reused one by accident, or fixed a helper."""
         then = self._when_defined[name]
         was = {n: then.get(n, getattr(builtins, n, _ABSENT)) for n in uses if n != name}
         lost = {
@@ -137,9 +144,10 @@ class Examiner:
         if status == Outcome.NOT_ATTEMPTED:
             return [status, "The exercise's cell is as it was handed out, or still unfinished.", ""]
         label = verdict.mistake.label if verdict.mistake else ""
-        for kind in verdict.raised.__mro__ if verdict.raised else ():
-            if kind.__name__ in FAULT_OF_EXCEPTION:
-                status = label = FAULT_OF_EXCEPTION[kind.__name__]
+        if verdict.raised:
+            for kind in verdict.raised.__mro__:
+                if kind.__name__ in FAULT_OF_EXCEPTION:
+                    status = label = FAULT_OF_EXCEPTION[kind.__name__]
         message = f"{_IN_HIDDEN_CASE}\n\n{verdict.text}" if verdict.in_hidden_case else verdict.text
         return [status, _storable(message, _LONGEST_MESSAGE), _storable(label, _LONGEST_LABEL)]
 

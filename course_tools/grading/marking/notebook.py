@@ -12,6 +12,7 @@ from course_lib.notebook.cells import fingerprint, has_tag, read_notebook, start
 from course_lib.notebook.saved import CHECK_CALL, LESSON_CALL, Damaged, Unreadable, read_saved
 from course_lib.verify import Exercise
 
+from ...decoding import decode
 from ..results import Rejected
 from .editions import earlier_exercises
 from .recognition import answer_name, recognise
@@ -63,7 +64,8 @@ def is_shelf(folders: Sequence[str]) -> bool:
 
 
 def read_handed_in(data: bytes, catalogue: Catalogue) -> Notebook:
-    saved = _read_or_reject(data, catalogue)
+    text, guessed_encoding = decode(data)
+    saved = _read_or_reject(text, catalogue)
     lesson = recognise(saved, catalogue)
     cells = _cells_to_run(saved, lesson)
     return Notebook(
@@ -71,15 +73,15 @@ def read_handed_in(data: bytes, catalogue: Catalogue) -> Notebook:
         _shipped(lesson, saved, cells),
         tuple(cells),
         has_explanations=_has_explanations(saved, lesson),
-        guessed_encoding=saved.guessed_encoding,
+        guessed_encoding=guessed_encoding,
     )
 
 
-def _read_or_reject(data: bytes, catalogue: Catalogue) -> Any:
+def _read_or_reject(text: str, catalogue: Catalogue) -> Any:
     try:
-        saved = read_saved(data)
+        saved = read_saved(text)
     except Damaged as error:
-        lessons = [name for name in LESSON_CALL.findall(error.text) if name in catalogue.lessons]
+        lessons = [name for name in LESSON_CALL.findall(text) if name in catalogue.lessons]
         raise Rejected(f"unreadable: {error}", lessons[0] if lessons else "") from None
     except Unreadable as error:
         raise Rejected(f"unreadable: {error}") from None

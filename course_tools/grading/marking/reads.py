@@ -76,8 +76,10 @@ def _is_importing() -> bool:
 
 def logged(log: Path) -> set[str]:
     """A compiled module stands for its source."""
+    if not log.is_file():
+        return set()
     paths = set()
-    for line in log.read_text("ascii").splitlines() if log.is_file() else ():
+    for line in log.read_text("ascii").splitlines():
         with contextlib.suppress(ValueError):  # The kernel may have died in the middle of a line.
             name = json.loads(line)
             path = Path(name)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from course_lib.notebook.decoding import decode
+from ...decoding import decode
 
 MAX_TABLE_BYTES = 10 * 10**6
 
@@ -26,9 +26,9 @@ def readings(path: Path) -> list[list[Line]]:
     data = path.read_bytes()
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ValueError(f"{path} is a workbook. Save it as CSV.")
-    text, encoding = decode(data)
-    if not text.isascii() and not encoding.startswith("utf"):
-        print(f'Read {path} as {encoding}. If names look wrong, save it as "CSV UTF-8".', file=sys.stderr)
+    text, guess = decode(data)
+    if guess:
+        print(f'Read {path} as {guess}. If names look wrong, save it as "CSV UTF-8".', file=sys.stderr)
     text = unicodedata.normalize("NFC", text).lstrip("\ufeff")
     csv.field_size_limit(MAX_TABLE_BYTES)  # Moodle's worksheet holds whatever a student typed online.
     try:

@@ -101,7 +101,8 @@ def uncover(jvp: Callable[[Tensor], Tensor], vjp: Callable[[Tensor], Tensor], po
             axes.spines[:].set_visible(False)
             axes.tick_params(length=0)
             title = f"Pass {made} of {mode} returns {'column' if forward else 'row'} {last} of the Jacobian"
-            title += ", which completes it" * (made == needed)
+            if made == needed:
+                title += ", which completes it"
             axes.set_title(title)
             return Picture(drawn, f"A {m} by {n} matrix of derivatives. {title}.")
 

@@ -113,7 +113,8 @@ def wiring(map_kernel: Any, gather: Any, scatter: Any, index: Sequence[int]) -> 
             sharing = "It shares nothing."
             if others:
                 sharing = f"Also writing y[{written}]" if writers else f"Also reading x[{read}]"
-                sharing += f": thread{'s' * (len(readers or writers) > 1)} {others}."
+                noun = "threads" if len(readers or writers) > 1 else "thread"
+                sharing += f": {noun} {others}."
             title = f"{pattern.title()}: thread {thread} reads x[{read}] and writes y[{written}]. {sharing}"
             axes.set_title(title)
             return Picture(

@@ -61,7 +61,8 @@ def swarm(
             )
             gap = float((ours[now] - torchs[now]).norm(dim=1).nanmedian())
             lost = int((~ours[now].isfinite().all(dim=1)).sum())
-            curves.set_title(f"Median gap from dot to ring: {gap:.3f}" + f"\n{lost} diverged" * bool(lost))
+            title = f"Median gap from dot to ring: {gap:.3f}"
+            curves.set_title(f"{title}\n{lost} diverged" if lost else title)
             alt = f"Particles in Rosenbrock's valley after {step} steps of {name}, {gap:.3f} from PyTorch's."
             return Picture(drawn, alt)
 

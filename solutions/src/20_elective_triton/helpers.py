@@ -145,7 +145,8 @@ def _table(axes: Axes, n: int, strips: Mapping[str, Mapping[int, Look]], tiles: 
             edge, symbol = -8 - 6 * place, f"${_SYMBOLS.get(name, name)}$"
             for start in starts:
                 look = strips[name].get(start // _BLOCK)
-                for length, shown in [(_BLOCK, _MASKED)] * bool(look) + [(real(start), look or _IDLE)]:
+                layers = [(_BLOCK, _MASKED), (real(start), look)] if look else [(real(start), _IDLE)]
+                for length, shown in layers:
                     if names is beside:
                         box(edge, start, 4.5, length, shown)
                     else:

@@ -40,8 +40,8 @@ def run_kernel(
     run = Run(results, accesses, dict(zip(kernel.arg_names, names, strict=True)))
 
     written = {run.names[each.tensor] for each in accesses if each.kind != "load"}
-    for name in written & inputs.keys():
-        raise Mistake(f"The kernel writes to its input `{name}`. Store only to the outputs.")
+    if changed := written & inputs.keys():
+        raise Mistake(f"The kernel writes to its input `{min(changed)}`. Store only to the outputs.")
     if race := first_race(accesses):
         repair = "Let each program own a different block of each output, and store it once."
         raise Mistake(race, "That is a race: on a GPU, the programs run at once.", repair)

@@ -150,7 +150,7 @@ def test_late_work_joins_the_class_or_keeps_its_marks_aside(tmp_path, capsys):
 
 @pytest.mark.parametrize("roster", [None, "name\nStudent A\nStudent B\nStudent C\n"])
 def test_a_students_own_zip_is_theirs(tmp_path, roster):
-    hand_in(tmp_path, each("Student A/x.ipynb", "Student A/notes.txt"))
+    hand_in(tmp_path, each("Student A/x.ipynb") | {"Student A/notes.txt": b"Notes"})
     late = [tmp_path / f"Student {name}.zip" for name in "BC"]
     for path in late:
         path.write_bytes(zipped(each(f"handout/{LESSON}.ipynb")))

@@ -110,8 +110,10 @@ def test_validate_fails_a_wrong_answer_in_a_learners_copy(tmp_path):
 
 def test_the_export_fills_gaps_and_overwrites_nothing(tmp_path, capsys):
     export(list(LESSONS.values()), tmp_path)
-    config, edited, deleted, *_ = files = sorted(path for path in tmp_path.rglob("*") if path.is_file())
-    assert len(files) == len(LESSONS) + 1
+    _record, config, edited, deleted, *_ = files = sorted(
+        path for path in tmp_path.rglob("*") if path.is_file()
+    )
+    assert len(files) == len(LESSONS) + 2
     for path in (config, edited):
         path.write_text("mine")
     deleted.unlink()

@@ -247,9 +247,10 @@ def test_a_hopeless_install_stops_before_any_download(machine, words, tmp_path, 
     assert not (tmp_path / ".venv").exists()
 
 
-def test_installing_on_colab_need_replace_nothing():
+def test_installing_on_colab_replaces_nothing_that_a_lesson_uses():
     colab = {canonicalize_name(pin.name): pin for pin in pins(".ci/colab.txt")}
     shared = [each for each in map(Requirement, PROJECT["dependencies"]) if each.name in colab]
+    shared = [each for each in shared if each.name != "chardet"]  # Only the commands use it.
     assert len(shared) > 10
     for requirement in shared:
         assert version_of(colab[requirement.name]) in requirement.specifier, requirement

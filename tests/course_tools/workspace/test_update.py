@@ -70,7 +70,7 @@ def updated(path, data, lessons):
     files = {each: each.read_bytes() for each in path.parent.rglob("*.ipynb")}
     assert update(lessons, path.parent) and not outdated(lessons, path.parent)
     assert files == {each: each.read_bytes() for each in path.parent.rglob("*.ipynb")}
-    return read_saved(path.read_bytes())
+    return nbformat.v4.to_notebook_json(json.loads(path.read_bytes()))
 
 
 def test_the_table_of_released_cells_is_frozen():

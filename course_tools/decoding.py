@@ -10,7 +10,9 @@ _ENCODINGS = (
 
 
 def decode(data: bytes) -> tuple[str, str]:
-    """The text, and the name of its encoding in lower case."""
+    """The text and, where that could be wrong, the name of the encoding that was guessed. Otherwise it is empty."""
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
     encoding = found["encoding"] or "utf-8"  # There is none for a file that is not text.
-    return data.decode(encoding, errors="replace"), encoding.lower()
+    text = data.decode(encoding, errors="replace")
+    is_certain = text.isascii() or encoding.lower().startswith("utf")
+    return text, "" if is_certain else encoding.lower()
