@@ -3,14 +3,15 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 
-from . import updating
 from course_lib.catalogue.finding import course_path, is_generated
-from ..files import require_folder, write_new
 from course_lib.catalogue.folders import LessonFolder
+
+from ..files import require_folder, write_new
+from . import updating
 
 
 def _require_own_folder(folder: Path, lessons: Sequence[LessonFolder]) -> None:

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import nbformat
 
-from ..decoding import decode
-from ..files import write_new, write_whole
 from course_lib.catalogue.folders import LessonFolder
 from course_lib.notebook.news import News, match_with_lesson, news
 from course_lib.notebook.saved import Unreadable, read_saved
+
+from ..decoding import decode
+from ..files import write_new, write_whole
 from .merging import merge
 
 KEPT_FOLDER = "before-update"
@@ -65,7 +66,9 @@ def _update(path: Path, lessons: Sequence[LessonFolder]) -> bool:
         return False
     merged = merge(match)
     if guessed_encoding:
-        print(f"{path.name} is not UTF-8 and was read as {guessed_encoding}, so accented letters may be wrong.")
+        print(
+            f"{path.name} is not UTF-8 and was read as {guessed_encoding}, so accented letters may be wrong."
+        )
     updated = f"{nbformat.v4.writes(merged.notebook)}\n".encode()
     kept = _keep(path, data)
     shutil.copymode(path, kept)

@@ -9,8 +9,9 @@ import psutil  # type: ignore[import-untyped, unused-ignore]
 from tqdm import tqdm
 
 from course_lib import frameworks
-from course_lib.notebook.cells import read_notebook
 from course_lib.catalogue.folders import LessonError, LessonFolder
+from course_lib.notebook.cells import read_notebook
+
 from ..execution import execute
 
 _BYTES_PER_KERNEL = 2**30
