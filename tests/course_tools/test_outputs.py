@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from course_tools import outputs
-from course_tools.outputs import RECORD, unchanged_outputs, write_outputs
+from course_tools.outputs import RECORD, copies, unchanged_outputs, write_outputs, writing
 
 
 @pytest.fixture
@@ -152,8 +151,8 @@ def test_an_interruption_at_any_write_loses_nothing(tmp_path, monkeypatch):
         put(out, {"b": "mine", "stale": "mine too"})
         calls = count()
         with monkeypatch.context() as patch:
-            for name in ("write_whole", "_copy", "_remove"):
-                patch.setattr(outputs, name, interrupting(getattr(outputs, name)))
+            for module, name in [(writing, "write_whole"), (copies, "_copy"), (writing, "_remove")]:
+                patch.setattr(module, name, interrupting(getattr(module, name)))
             try:
                 write(out, new)
                 break
