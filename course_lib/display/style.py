@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
-from cycler import cycler
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from .rendering import render
 
@@ -53,7 +53,7 @@ def figure(width: float = 8.6, height: float = 3.6) -> Iterator[Figure]:
 
     Example:
         >>> with figure(height=3) as drawn:
-        ...     drawn.subplots().plot([0, 1, 4, 9])
+        ...     lines = drawn.subplots().plot([0, 1, 4, 9])
         ...     picture = Picture(drawn, alt="The squares of 0 to 3.")
     """
     with matplotlib.rc_context(_SETTINGS):

@@ -17,7 +17,15 @@ _MOST_PADDING = 1 << 24
 
 
 class Overrun(Exception):
-    """A kernel left one of its buffers."""
+    """A kernel read or wrote outside one of its buffers. Catch it to give other advice.
+
+    Args:
+        seen: Which kernel left which buffer.
+        repair: What to do about it.
+
+    Example:
+        >>> raise Overrun("The kernel `blur` read past the end of `x`.", "Clamp the neighbour's index.")
+    """
 
     def __init__(self, seen: str, repair: str = "") -> None:
         super().__init__(f"{seen} {repair}".strip())

@@ -48,6 +48,11 @@ def environment_in(folder, borrowed=None):
     return Path(paths["scripts"]), Path(paths["purelib"])
 
 
+def modules_in(folder):
+    """A build leaves out whatever .gitignore matches, and says nothing."""
+    return {path.relative_to(folder) for path in folder.rglob("*.py")}
+
+
 @pytest.mark.parametrize("route", [wheel, git_url])
 @pytest.mark.parametrize("lesson", ["09_slang_bwd_kernels"])
 def test_an_install_teaches_presents_and_grades(route, lesson, tmp_path):
@@ -65,6 +70,8 @@ def test_an_install_teaches_presents_and_grades(route, lesson, tmp_path):
     home = run(python, "-c", "import course_lib; print(course_lib.__path__[0])", cwd=tmp_path)
     assert Path(home.strip()) == packages / "course_lib"
     assert (packages / "course_lib" / "py.typed").exists() and (packages / "kernelgrad" / "py.typed").exists()
+    for package in ("course_lib", "course_tools"):
+        assert modules_in(packages / package) >= modules_in(CHECKOUT / package)
     assert "MIT" in next(packages.glob("differentiable_kernels-*/licenses/LICENSE")).read_text()
 
     run(course, "init", "lessons", cwd=tmp_path)
