@@ -15,7 +15,9 @@ from course_lib.catalogue.toml_files import Title, TomlFile
 from course_lib.notebook.cells import require_notebooks
 
 FORMAT_VERSION = 1
+# The upper limit refuses `inf`, which TOML allows.
 _Points = Annotated[float, Meta(ge=0, le=sys.float_info.max, description="a number, 0 or more")]
+_PointsTable = Annotated[dict[str, Any], Meta(description="a table that starts with the line [points]")]
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,7 @@ class _Settings:
     title: Title
     lessons: Annotated[list[str], Meta(min_length=1, description="a list of one or more names in quotes")]
     partial_credit: Annotated[bool, Meta(description="true or false, without quotes")] = False
-    points: Annotated[dict[str, Any], Meta(description="a table that starts with the line [points]")] = field(
-        default_factory=dict
-    )
+    points: _PointsTable = field(default_factory=dict)
     format_version: Annotated[int, Meta(description="a whole number")] = FORMAT_VERSION
 
 
@@ -110,7 +110,8 @@ def _points(
 ) -> dict[str, dict[str, float]]:
     chosen: dict[tuple[str, str], float] = {}
     for keys, candidates, number in _entries(file, table, lessons):
-        name_and_id = _lesson_with_exercise(file, keys, candidates).name, keys[-1]
+        lesson = _lesson_with_exercise(file, keys, candidates)
+        name_and_id = (lesson.name, keys[-1])
         file.require(keys, _Points)
         if name_and_id in chosen:
             raise file.error(keys, "is given points twice.")

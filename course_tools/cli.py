@@ -23,11 +23,15 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("folder", metavar="DIR", type=Path)
     init.add_argument("--solutions", action="store_true", help="copy the solved notebooks instead")
 
-    for name, does in [
-        ("progress", "show your passes, lesson by lesson, and what to take next"),
-        ("update", "bring your copies up to date, carrying your work over and keeping each old file"),
-    ]:
-        commands.add_parser(name, help=does).add_argument("folder", metavar="DIR", nargs="?", type=Path)
+    progress = commands.add_parser(
+        "progress", help="show your passes, lesson by lesson, and what to take next"
+    )
+    progress.add_argument("folder", metavar="DIR", nargs="?", type=Path)
+
+    update = commands.add_parser(
+        "update", help="bring your copies up to date, carrying your work over and keeping each old file"
+    )
+    update.add_argument("folder", metavar="DIR", nargs="?", type=Path)
 
     doctor = commands.add_parser("doctor", help="try each framework, and say how to fix what is missing")
     doctor.add_argument("--warm", action="store_true", help="also compile every lesson's given kernels now")
@@ -69,7 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     grade.add_argument("submissions", metavar="SUBMISSIONS", type=Path, nargs="+", help="folders or zips")
     grade.add_argument("--out", metavar="DIR", type=Path, required=True, help="for grades and feedback")
     grade.add_argument(
-        "--roster", metavar="FILE", type=Path, help="a CSV class list, or Canvas's or Moodle's"
+        "--roster", metavar="FILE", type=Path, help="a CSV class list, or Canvas's, Moodle's or Brightspace's"
     )
     grade.add_argument("--student", metavar="NAME", help="everything is this one student's, as on Gradescope")
     grade.add_argument(
@@ -90,13 +94,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _split_off_lab_flags(words: list[str]) -> tuple[list[str], list[str]]:
+    """Our own words, and JupyterLab's. argparse would take the 9000 of `lab --port 9000` for the folder."""
+    if not words or words[0] != "lab" or "-h" in words or "--help" in words:
+        return words, []
+    names_a_folder = len(words) > 1 and not words[1].startswith("-")
+    first_flag = 2 if names_a_folder else 1
+    return words[:first_flag], words[first_flag:]
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    lab_flags: list[str] = []
-    if words[:1] == ["lab"] and not {"-h", "--help"} & set(words):
-        # Split by hand, or the 9000 of `--port 9000` would be taken for the folder.
-        own = 2 if words[1:] and not words[1].startswith("-") else 1
-        words, lab_flags = words[:own], words[own:]
+    words, lab_flags = _split_off_lab_flags(list(sys.argv[1:] if argv is None else argv))
     options = _parser().parse_args(words, argparse.Namespace(lab_flags=lab_flags))
     try:
         return COMMANDS[options.command](options)

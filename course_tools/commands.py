@@ -27,9 +27,8 @@ def _init(options: Namespace) -> int:
 
 
 def _progress(options: Namespace) -> int:
-    from course_lib.checking.calls import progress_in
-
     from .workspace.copies import existing_folder
+    from .workspace.progress import progress_in
 
     print(progress_in(existing_folder(options.folder)))
     return 0
@@ -49,7 +48,8 @@ def _doctor(options: Namespace) -> int:
     if options.warm:
         from .workspace.warming import warm
 
-        healthy &= warm(lessons)
+        if not warm(lessons):
+            return 1
     return 0 if healthy else 1
 
 

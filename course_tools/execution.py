@@ -1,6 +1,5 @@
 """Executes a solved notebook, and keeps the outputs that read well with no kernel."""
 
-import re
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -13,6 +12,7 @@ from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernel
 
 from course_lib.catalogue.finding import course_path
 from course_lib.catalogue.folders import LessonError, LessonFolder
+from course_lib.frameworks import without_colours
 
 from .kernel_processes import kernel_manager
 
@@ -49,12 +49,13 @@ def execute(
         try:
             _run_interruptibly(client, manager, stop or threading.Event())
         except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
-            detail = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-            raise LessonError(f"{lesson.name} did not execute. {detail}") from None
+            raise LessonError(f"{lesson.name} did not execute. {without_colours(str(error))}") from None
     notebook.metadata = metadata
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if _keep_still_form(output)]
+            for output in cell.outputs:
+                _reduce_picture_to_png(output)
+            cell.outputs = [output for output in cell.outputs if _is_worth_keeping(output)]
 
 
 def _run_interruptibly(client: NotebookClient, manager: Any, stop: threading.Event) -> None:
@@ -64,22 +65,25 @@ def _run_interruptibly(client: NotebookClient, manager: Any, stop: threading.Eve
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(client.execute, cleanup_kc=True)
         try:
-            while wait([running], timeout=0.1).not_done and not stop.is_set():
-                pass
+            while not running.done() and not stop.is_set():
+                wait([running], timeout=0.1)
         finally:
-            while wait([running], timeout=0.1).not_done:
+            while not running.done():
                 # nbclient cannot clean up quietly after a kernel that dies while it starts.
                 if ready.is_set() and (process := manager.provisioner.process):
                     process.kill()
+                wait([running], timeout=0.1)
     running.result()
 
 
-def _keep_still_form(output: Any) -> bool:
-    """Reduce a picture to its PNG. A widget without one, such as a progress bar, is not worth keeping."""
-    if output.get("name") == "stderr" and not output.text.strip():  # a long audit's counter, wiped at its end
-        return False
+def _reduce_picture_to_png(output: Any) -> None:
     data = output.get("data", {})
     if "image/png" in data:
         data.pop(_WIDGET, None)
         data.pop("text/html", None)
-    return _WIDGET not in data
+
+
+def _is_worth_keeping(output: Any) -> bool:
+    """A widget with no picture is not, such as a progress bar. Nor is a long audit's counter, which ends blank."""
+    is_blank_counter = output.get("name") == "stderr" and not output.text.strip()
+    return not is_blank_counter and _WIDGET not in output.get("data", {})

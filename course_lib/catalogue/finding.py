@@ -73,11 +73,11 @@ class Catalogue:
     def add(self, path: Path) -> None:
         """Add a lesson folder, or each of those that a folder holds."""
         try:
-            folders = [path] if _is_lesson(path) else list(filter(_is_lesson, sorted(path.iterdir())))
+            candidates = [path] if _is_lesson(path) else sorted(path.iterdir())
         except OSError as error:
             self.problems[str(path)] = f"COURSE_PATH names {path}, which cannot be read: {error.strerror}."
             return
-        for folder in folders:
+        for folder in filter(_is_lesson, candidates):
             if folder.name not in self.lessons:
                 try:
                     root = COURSE_ROOT if folder.parent == _OWN_FOLDERS else folder

@@ -16,7 +16,9 @@ def _report_html(report: Report) -> str | None:
 
     body = "".join(map(finding_html, report.findings))
     body += "".join(_section("undecided", prose(note)) for note in report.undecided)
-    tone = "bad" if not report.ok else "open" if report.undecided else "good"
+    tone = "open" if report.undecided else "good"
+    if not report.ok:
+        tone = "bad"
     return panel(tone, report.headline(), body or prose("The gradient passed every probe at these inputs."))
 
 

@@ -1,7 +1,6 @@
 """`check`, `hint` and `progress`."""
 
 import os
-from pathlib import Path
 
 from IPython import get_ipython
 
@@ -9,7 +8,7 @@ from ..catalogue.finding import Catalogue
 from ..catalogue.folders import LessonError, LessonFolder
 from ..catalogue.spelling import nearest
 from ..notebook.saved import exercises_in, open_saved
-from ..record.history import FILE_NAME, Key, Record
+from ..record.history import Key
 from ..record.standing import Standing, checkable_lessons
 from ..record.status import Status
 from ..verify import Exercise
@@ -41,26 +40,23 @@ def check(exercise_id: str, answer: object) -> CheckResult:
     except LessonError as error:
         return CheckResult(str(exercise_id), Verdict(Status.FAILED, str(error))).show()
     verdict = judge(lesson, exercise, answer)
-    session.current.passing_answers[lesson.name, exercise.id] = (
-        answer if verdict.status == Status.PASSED else None
-    )
-    _remember((lesson.name, exercise.id), verdict.status)
-    if verdict.status != Status.PASSED and os.environ.get("NBGRADER_VALIDATING"):
+    key, passed = (lesson.name, exercise.id), verdict.status == Status.PASSED
+    session.current.passing_answers[key] = answer if passed else None
+    _remember(key, verdict.status)
+    if not passed and os.environ.get("NBGRADER_VALIDATING"):
         raise AssertionError(f"{exercise.id}: {verdict.status}\n{verdict.text}")  # Validate sees only errors.
     return CheckResult(exercise.id, verdict).show()
 
 
 def _remember(key: Key, status: Status) -> None:
     current = session.current
-    current.statuses.pop(key, None)
+    current.statuses.pop(key, None)  # so that the latest comes last
     current.statuses[key] = status
     recorded = current.record.read().statuses.get(key)
-    if status == recorded:
-        return
     # A check that ran no answer, as in a fresh copy of the lesson, takes no pass away.
-    if status in (Status.PASSED, Status.FAILED) or (
-        status == Status.UNAVAILABLE and recorded != Status.PASSED
-    ):
+    if status == Status.NOT_ATTEMPTED or (status == Status.UNAVAILABLE and recorded == Status.PASSED):
+        return
+    if status != recorded:
         current.record.add_status(key, status)
 
 
@@ -88,6 +84,7 @@ def hint(exercise_id: str) -> Hints:
 
 
 def _take_hint(key: Key, available: int) -> int:
+    """Returns how many of an exercise's hints to show."""
     current, history = session.current, session.current.record.read()
     request = getattr(get_ipython(), "parent_header", None) or {}
     cell = str(request.get("metadata", {}).get("cellId") or "")
@@ -142,19 +139,12 @@ def progress() -> Progress:
 
 def standing(catalogue: Catalogue) -> Standing:
     """The record, and whatever this kernel could not write to it."""
-    recorded = session.current.record.read().statuses
-    judged = {
-        key: status
-        for key, status in session.current.statuses.items()
-        if status in (Status.PASSED, Status.FAILED)
-    }
-    unsaved = {} if session.current.record.is_working else judged
-    return Standing(catalogue.lessons, recorded | unsaved)
-
-
-def progress_in(folder: Path) -> CourseProgress:
-    history = Record(folder / FILE_NAME).read()
-    return CourseProgress(Standing(checkable_lessons().lessons, history.statuses), history.problem)
+    statuses = session.current.record.read().statuses
+    if not session.current.record.is_working:
+        for key, status in session.current.statuses.items():
+            if status in (Status.PASSED, Status.FAILED):
+                statuses[key] = status
+    return Standing(catalogue.lessons, statuses)
 
 
 def _find(exercise_id: object) -> tuple[LessonFolder, Exercise]:

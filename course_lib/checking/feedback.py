@@ -72,7 +72,7 @@ class Progress(Mapping[str, bool]):
         self, titles_and_statuses: dict[str, tuple[str, Status | None]], notes: Sequence[str]
     ) -> None:
         self._rows = titles_and_statuses
-        self._notes = list(filter(None, notes))
+        self._notes = [note for note in notes if note]
 
     def __getitem__(self, exercise_id: str) -> bool:
         _title, status = self._rows[exercise_id]

@@ -29,8 +29,10 @@ class Verdict:
     @property
     def text(self) -> str:
         findings = self.mistake.findings if self.mistake else ()
-        parts = [*(f"[{each.kind}] {each.message}" for each in findings), str(self.mistake or self.remark)]
-        return "\n\n".join(filter(None, parts))
+        parts = [f"[{finding.kind}] {finding.message}" for finding in findings]
+        if words := str(self.mistake or self.remark):
+            parts.append(words)
+        return "\n\n".join(parts)
 
 
 _NOT_ATTEMPTED = Verdict(
@@ -46,11 +48,8 @@ def judge(lesson: LessonFolder, exercise: Exercise, answer: object, hidden: bool
     log: list[LoggedLaunch] = []
     in_hidden_case = False
     try:
-        if (
-            answer is None
-            or answer is ...
-            or session.current.is_untouched((lesson.name, exercise.id), answer)
-        ):
+        is_blank = answer is None or answer is ...
+        if is_blank or session.current.is_untouched((lesson.name, exercise.id), answer):
             return _NOT_ATTEMPTED
         with torch.random.fork_rng(devices=[]), torch.enable_grad(), torch.device("cpu"), watch() as log:
             torch.default_generator.manual_seed(0)

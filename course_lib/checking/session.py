@@ -9,7 +9,7 @@ from typing import Any
 from ..catalogue.folders import LessonError, LessonFolder
 from ..notebook.cells import fingerprint, starters
 from ..notebook.digests import carried_digests
-from ..notebook.saved import open_saved
+from ..notebook.saved import empty_notebook, open_saved
 from ..record.history import Key, Record
 from ..record.status import Status
 
@@ -18,7 +18,7 @@ from ..record.status import Status
 class Session:
     lesson: LessonFolder | None = None
     missing: dict[str, str] = field(default_factory=dict)
-    """Why each of the lesson's frameworks that did not start did not."""
+    """For each of the lesson's frameworks that did not start, the reason."""
     statuses: dict[Key, Status] = field(default_factory=dict)
     """The checks that this kernel has run, the latest last."""
     hints_taken: dict[Key, int] = field(default_factory=dict)
@@ -35,25 +35,29 @@ class Session:
         return Record.of_working_folder()
 
     def enter(self, lesson: LessonFolder, missing: dict[str, str], shell: Any) -> None:
-        record = self.record  # Its place is settled now, before any cell can change the working folder.
+        # The record's place is settled by this, before any cell can change the working folder.
+        saved = self.learners_copy(lesson)
         with contextlib.suppress(OSError):
             self.folder = self.folder.resolve()
-        self.lesson, self.missing, self._starters = lesson, missing, {}
-        # A learner's copy may be older than the lesson. Grading keeps no record, so it never reads this.
-        if record.path is not None:
-            saved = open_saved(record.path.with_name(f"{lesson.name}.ipynb"))
-            self._starters |= carried_digests(saved, lesson.name).starters
+        self.lesson = lesson
+        self.missing = missing
+        self._starters = carried_digests(saved, lesson.name).starters  # It may be older than the lesson.
         with contextlib.suppress(LessonError):  # A lesson that is being built has no notebooks yet.
             self._starters |= starters(lesson)
         if shell is not None and shell is not self._shell:
             self._shell = shell
             shell.events.register("post_run_cell", self._note_starter)
 
+    def learners_copy(self, lesson: LessonFolder) -> Any:
+        """The lesson's notebook beside the record. Grading keeps no record, so it gets an empty one."""
+        if self.record.path is None:
+            return empty_notebook()
+        return open_saved(self.record.path.with_name(f"{lesson.name}.ipynb"))
+
     def is_untouched(self, key: Key, answer: object) -> bool:
         """Whether this very object was made by the exercise's cell as it was handed out."""
         starter = self._starter_objects.get(key)
-        # `Function.apply` is a new bound method at each look-up, so compare the classes.
-        return starter is not None and getattr(answer, "__self__", answer) is starter
+        return starter is not None and _owner(answer) is starter
 
     def _note_starter(self, result: Any) -> None:
         if result is None or not result.success or self.lesson is None:
@@ -63,7 +67,12 @@ class Session:
             # A starter for a missing framework defines nothing.
             with contextlib.suppress(NameError):
                 answer = self._shell.ev(exercise.answer)
-                self._starter_objects[self.lesson.name, exercise.id] = getattr(answer, "__self__", answer)
+                self._starter_objects[self.lesson.name, exercise.id] = _owner(answer)
+
+
+def _owner(answer: object) -> object:
+    """`Function.apply` is a new bound method at each look-up, so its class stands for it."""
+    return getattr(answer, "__self__", answer)
 
 
 current = Session()

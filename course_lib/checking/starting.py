@@ -1,4 +1,4 @@
-"""A notebook's one door to the rest of the library."""
+"""`lesson`, which a notebook's first cell calls."""
 
 from typing import Any
 
@@ -10,8 +10,8 @@ from .. import frameworks
 from ..catalogue.finding import lesson_for_notebook
 from ..catalogue.folders import LessonError, LessonFolder
 from ..frameworks import NAMES, SetupError
-from ..notebook.news import News, news
-from ..notebook.saved import open_saved
+from ..notebook.matching import Match
+from ..notebook.saved import lesson_of
 from . import session
 
 
@@ -121,12 +121,21 @@ def lesson(name: str) -> Lesson:
     session.current.enter(folder, missing, shell)
     if shell is not None:
         _register_slang_magic(shell, "slang" in missing)
-    record = session.current.record.path  # Where there is one, this is a learner's own folder.
-    if record and news(open_saved(record.with_name(f"{name}.ipynb")), [folder]) is News.NEWER:
+    if _has_newer_version(session.current.learners_copy(folder), folder):
         print(
-            f"{name}.ipynb {News.NEWER.value}. In a terminal, `course update` brings it in, with your work."
+            f"{name}.ipynb has a newer version. In a terminal, `course update` brings it in, with your work."
         )
     return Lesson(folder, device, missing)
+
+
+def _has_newer_version(saved: Any, folder: LessonFolder) -> bool:
+    if lesson_of(saved) != folder.name:
+        return False
+    try:
+        match = Match(saved, folder)
+    except LessonError:  # A released lesson has no built notebooks to compare with.
+        return False
+    return match.is_copy() and match.is_outdated()
 
 
 def _register_slang_magic(shell: Any, skip: bool) -> None:

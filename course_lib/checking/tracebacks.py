@@ -9,15 +9,14 @@ from pathlib import Path
 import torch
 
 from ..catalogue.finding import CODE_FOLDERS
+from ..frameworks import without_colours
 from ..verify import Mistake
 
-_NOT_THE_LEARNERS = tuple(
-    {
-        *map(str, CODE_FOLDERS),
-        str(Path(torch.__file__).parents[1]),
-        *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-        "<frozen",
-    }
+_NOT_THE_LEARNERS = (
+    *map(str, CODE_FOLDERS),
+    str(Path(torch.__file__).parents[1]),
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    "<frozen",
 )
 _LONGEST_MESSAGE = 1500
 _IN_PLAIN_WORDS = {
@@ -35,7 +34,7 @@ _IN_PLAIN_WORDS = {
 
 
 def explain(error: BaseException, lesson_folder: Path) -> Mistake:
-    detail = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip()
+    detail = without_colours(str(error)).strip()
     # Compilers quote the temporary file behind a cell, which means nothing to its author.
     detail = re.sub(r'(File )?"?\S*ipykernel_\d+[/\\]\d+\.py"?', "your cell", detail)[:_LONGEST_MESSAGE]
     raised = f"raised {type(error).__name__}"

@@ -9,6 +9,7 @@ import contextlib
 import io
 import os
 import platform
+import re
 import sys
 from collections.abc import Iterator
 from importlib import import_module
@@ -82,6 +83,11 @@ def start(framework: str, device: str) -> None:
         raise SetupError(
             f"{NAMES[framework]} is installed but did not start: {error}\nRun `course doctor` for advice."
         ) from error
+
+
+def without_colours(message: str) -> str:
+    """Compilers and IPython colour their messages with a terminal's codes."""
+    return re.sub(r"\x1b\[[0-9;]*m", "", message)
 
 
 @contextlib.contextmanager

@@ -11,13 +11,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from . import without_colours
+
 _PATIENCE_SECONDS = 120
 
 
 def last_words(output: str) -> str:
     """The cause of a crash, without the backtrace or the harmless remark about a missing window."""
-    without_colours = re.sub(r"\x1b\[[0-9;]*m", "", output)
-    output = re.split("stack backtrace:|note: run with", without_colours)[0]
+    output = re.split("stack backtrace:|note: run with", without_colours(output))[0]
     noise = re.compile(r"swapchain|\[0x[0-9a-f]+\]|^\s*$")
     lines = [line.strip() for line in output.splitlines() if not noise.search(line)]
     return "\n".join(lines[-6:])

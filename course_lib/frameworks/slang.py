@@ -1,4 +1,4 @@
-"""Slang, through the course's own runner."""
+"""Slang, through the toolkit's runner."""
 
 from contextlib import ExitStack
 

@@ -10,7 +10,7 @@ from typing import Any
 from . import missing_wheel
 from .watching import Record, replace_until_closed
 
-# It would import PyTorch too, which takes most of the time.
+# The trial hides PyTorch, because SlangPy would import it, and that would take most of the time.
 _TRIAL = (
     "import sys; sys.modules['torch'] = None; import slangpy; slangpy.create_device(enable_hot_reload=False)"
 )
@@ -49,7 +49,7 @@ def problem(device: str) -> str | None:
 
 @functools.cache  # A failure raises, and so is tried again once the learner has fixed it.
 def _try_a_device() -> None:
-    """In a child, since a driver may crash, and has no business in a process that only asks."""
+    """In a child process, because a driver may crash, and would otherwise stay loaded in this one."""
     try:
         child = subprocess.run(
             [sys.executable, "-P", "-c", _TRIAL],

@@ -54,12 +54,9 @@ def start(device: str) -> None:
     if _is_started():
         return
     # Triton reads the variable as it is imported. Left set, it would slow every kernel of a child process too.
-    with ExitStack() as stack:
-        if (before := os.environ.get("TRITON_INTERPRET")) is None:
-            stack.callback(os.environ.pop, "TRITON_INTERPRET")
-        else:
-            stack.callback(os.environ.update, TRITON_INTERPRET=before)
-        os.environ["TRITON_INTERPRET"] = "1"
+    before = os.environ.get("TRITON_INTERPRET")
+    os.environ["TRITON_INTERPRET"] = "1"
+    try:
         import triton
         from triton.runtime import interpreter
 
@@ -69,6 +66,11 @@ def start(device: str) -> None:
                 "torch.compile import it too. Restart the Jupyter kernel, and run the lesson's first cell first."
             )
         triton.knobs.runtime.interpret = True
+    finally:
+        if before is None:
+            del os.environ["TRITON_INTERPRET"]
+        else:
+            os.environ["TRITON_INTERPRET"] = before
     if triton.__version__.startswith("3.6."):
         _fix_loop_bounds(interpreter)
     _guard(interpreter)

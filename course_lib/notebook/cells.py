@@ -15,8 +15,9 @@ NOTEBOOK_FORMAT = 1
 
 
 def fingerprint(cell_source: str) -> str:
-    lines = (line.rstrip() for line in cell_source.splitlines())
-    return hashlib.sha256("\n".join(filter(None, lines)).encode()).hexdigest()[:16]
+    """A digest that ignores blank lines, and spaces at the end of a line."""
+    lines = [line.rstrip() for line in cell_source.splitlines() if line.strip()]
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16]
 
 
 def short_print(cell: Any) -> str:

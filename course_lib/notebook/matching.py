@@ -11,7 +11,9 @@ from .saved import checked_by
 
 GIVEN_ID = re.compile(r"cell-[0-9a-f]{8}(-again)*|(answer|check)-[\w-]+|footer")
 _DEFINITION = re.compile(
-    r"^[ \t]*(?:def|class|%%slang) +(\w+)|^[ \t]*(?:from \S+ )?import (.+)|^[ \t]*(\w[\w, ]*)(?::[^=\n]+)?=(?!=)",
+    r"^[ \t]*(?:def|class|%%slang) +(\w+)"  # def name
+    r"|^[ \t]*(?:from \S+ )?import (.+)"  # import names
+    r"|^[ \t]*(\w[\w, ]*)(?::[^=\n]+)?=(?!=)",  # names: type = value
     re.MULTILINE,
 )
 

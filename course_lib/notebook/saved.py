@@ -41,7 +41,11 @@ def open_saved(path: Path) -> Any:
     try:
         return read_saved(path.read_text("utf-8-sig"))
     except (OSError, ValueError):
-        return Bunch(metadata=Bunch(), cells=[])
+        return empty_notebook()
+
+
+def empty_notebook() -> Any:
+    return Bunch(metadata=Bunch(), cells=[])
 
 
 def _parse(text: str) -> Bunch:
@@ -108,5 +112,7 @@ def lesson_of(notebook: Any) -> str | None:
 def exercises_in(notebook: Any) -> set[str]:
     """Those that it was handed out with, or has a check for."""
     listed = notebook.metadata.get("course", {}).get("exercises")
-    handed_out = set(map(str, listed)) if isinstance(listed, list) else set()
-    return handed_out.union(*map(checked_by, notebook.cells))
+    exercises = set(map(str, listed)) if isinstance(listed, list) else set()
+    for cell in notebook.cells:
+        exercises.update(checked_by(cell))
+    return exercises

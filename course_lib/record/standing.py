@@ -10,7 +10,7 @@ from .status import Status
 
 
 def checkable_lessons() -> Catalogue:
-    return all_lessons().requiring(lambda lesson: lesson.exercises)
+    return all_lessons().requiring(LessonFolder.require_checks)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,11 @@ from latex2mathml.converter import convert_to_element
 
 MATHS_STYLES = Path(__file__).with_name("maths.css")
 
-_OPENING, _CLOSING, _BARS = set("([{⌊⌈⟨"), set(")]}⌋⌉⟩"), set("|‖")
+_OPENING = set("([{⌊⌈⟨")
+_BARS = set("|‖")
+_TIGHT = _BARS | {"/"}
+_ENDS_AN_OPERAND = _BARS | set(")]}⌋⌉⟩…⋯∞")
+_SIGNS = {"+", "−"}
 _ACCENTS = set("¯˙¨^~→―")
 _SCRIPTED = {"msub", "msup", "msubsup", "munder", "mover", "munderover"}
 _THIN = "0.17em"
@@ -62,15 +66,15 @@ def _space(row: Element) -> None:
             core.tag = "mo"
             core.set("lspace", _THIN if follows_operand else "0")
             core.set("rspace", "0" if after in _OPENING else _THIN)
-        elif core.tag == "mo" and (text in {*_BARS, "/"} or len(row) == 1):
+        elif core.tag == "mo" and (text in _TIGHT or len(row) == 1):
             stretchy = "true" if "fence" in core.attrib else "false"
             core.attrib = {"lspace": "0", "rspace": "0", "stretchy": stretchy}
-        elif core.tag == "mo" and after == "=" and text in ("+", "−"):
+        elif core.tag == "mo" and text in _SIGNS and after == "=":  # the first half of += or -=
             del core[:]  # \mathrel wraps the sign in further elements.
             core.text = text
             core.attrib = {"lspace": "0.28em", "rspace": "0"}
-        elif core.tag == "mo" and text == "=" and before in ("+", "−"):
+        elif core.tag == "mo" and text == "=" and before in _SIGNS:  # the second half
             core.set("lspace", "0")
-        elif core.tag == "mo" and text in ("+", "−") and not follows_operand:
+        elif core.tag == "mo" and text in _SIGNS and not follows_operand:  # as in -x
             core.set("form", "prefix")
-        follows_operand = core.tag not in ("mo", "mspace") or text in {*_CLOSING, *_BARS, *"…⋯∞"}
+        follows_operand = core.tag not in ("mo", "mspace") or text in _ENDS_AN_OPERAND

@@ -22,7 +22,8 @@ def _require_own_folder(folder: Path, lessons: Sequence[LessonFolder]) -> None:
 
 def existing_folder(chosen: Path | None) -> Path:
     """By default `workspace` or, as in a terminal of JupyterLab's, the working folder."""
-    folder = chosen or Path("workspace" if os.path.isdir("workspace") else ".").resolve()
+    default = Path("workspace" if os.path.isdir("workspace") else ".")
+    folder = chosen or default.resolve()
     if not folder.is_dir():
         raise NotADirectoryError(f"{folder} is not a folder. Name the one that holds your notebooks.")
     if not any(folder.glob("*.ipynb")):
@@ -34,9 +35,12 @@ def existing_folder(chosen: Path | None) -> Path:
 
 def init(lessons: Sequence[LessonFolder], folder: Path, solved: bool = False) -> None:
     _require_own_folder(folder, lessons)
-    sources = [lesson.notebook(solved) for lesson in lessons]
-    new = sum(write_new(folder / source.name, source.read_bytes()) for source in sources)
-    kept = len(sources) - new
+    new = 0
+    for lesson in lessons:
+        source = lesson.notebook(solved)
+        if write_new(folder / source.name, source.read_bytes()):
+            new += 1
+    kept = len(lessons) - new
     copied = f"Copied {new} notebooks into {folder}."
     print(f"{copied} Kept the {kept} already there." if kept else copied)
     if kept and solved:
@@ -49,23 +53,29 @@ def update(lessons: Sequence[LessonFolder], folder: Path) -> bool:
 
 
 def lab(lessons: Sequence[LessonFolder], folder: Path, flags: Sequence[str]) -> None:
-    from jupyterlab.labapp import main
-
     decks = sorted(folder.glob("*.deck.ipynb"))
-    only_decks = decks and not any((folder / f"{lesson.name}.ipynb").exists() for lesson in lessons)
-    if only_decks:
+    has_lessons = any((folder / f"{lesson.name}.ipynb").exists() for lesson in lessons)
+    if decks and not has_lessons:
         print(f"{folder} holds decks, so no lesson was copied into it.")
+        first_notebook = decks[0].name
     else:
         init(lessons, folder)
+        first_notebook = f"{lessons[0].name}.ipynb"
     if older := updating.outdated(lessons, folder):
         print("\n".join(f"{path.name} {why.value}." for path, why in older.items()))
         print(
             f"`course update {shlex.quote(str(folder))}` brings in what is newer, and carries your work over."
         )
     sys.stdout.flush()
+    _start_jupyterlab(folder, first_notebook, flags)
+
+
+def _start_jupyterlab(folder: Path, first_notebook: str, flags: Sequence[str]) -> None:
+    from jupyterlab.labapp import main
+
     settings = {
         "ServerApp.root_dir": folder.resolve(),
-        "LabApp.default_url": "/lab/tree/" + (decks[0].name if only_decks else f"{lessons[0].name}.ipynb"),
+        "LabApp.default_url": f"/lab/tree/{first_notebook}",
         # As a kernel exits, Taichi writes its cache and sliders are marked as dead. A busy machine is slow at that.
         "KernelManager.shutdown_wait_time": 16,
         # These four keep JupyterLab off the network: no news, update check or extension index.
@@ -77,10 +87,11 @@ def lab(lessons: Sequence[LessonFolder], folder: Path, flags: Sequence[str]) -> 
     }
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         settings["ServerApp.allow_root"] = True  # Containers run as root; the token still applies.
-    chosen = {flag.lstrip("-").partition("=")[0] for flag in flags}
+    set_by_user = {flag.lstrip("-").partition("=")[0] for flag in flags}
+    our_flags = [f"--{key}={value}" for key, value in settings.items() if key not in set_by_user]
     # Kernels start in other folders, where a relative entry would lead nowhere.
     os.environ["COURSE_PATH"] = os.pathsep.join(map(str, course_path()))
     os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
     # So that JupyterLab's terminals find `course`, though the environment may not have been activated.
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    main([*(f"--{key}={value}" for key, value in settings.items() if key not in chosen), *flags])
+    main([*our_flags, *flags])

@@ -41,9 +41,10 @@ def _probe(framework: str) -> tuple[bool, str]:
         )
     except subprocess.TimeoutExpired:
         return False, f"It gave no result in {_PATIENCE_SECONDS} s. Try again when the machine is less busy."
-    last_words = child.stdout.strip().rpartition("RESULT ")[2]
-    if "RESULT " in child.stdout and child.returncode in (0, 1):
-        return child.returncode == 0, last_words
+    # The frameworks print too, so the trial's own words come after a marker.
+    _, marker, detail = child.stdout.rpartition("RESULT ")
+    if marker and child.returncode in (0, 1):
+        return child.returncode == 0, detail.strip()
     errors = "\n".join(child.stderr.strip().splitlines()[-6:])
     return False, (
         f"It stopped with exit status {child.returncode}.\n{errors}\n"

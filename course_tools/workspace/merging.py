@@ -52,15 +52,19 @@ def merge(match: Match) -> Merged:
             ordered.append((position, nbformat.v4.new_markdown_cell(_EDITED_NOTE)))
         else:
             merged.added += 1
-        identity = str(cell.get("id"))
-        is_taken = any(other.id == identity for _, other in ordered)
-        if "id" not in cell or is_taken or GIVEN_ID.fullmatch(identity):
-            identity = uuid.uuid4().hex[:8]
-        # It is the learner's now, so no later update or grader may take it for one of the lesson's cells.
-        own = {key: value for key, value in cell.metadata.items() if key not in ("nbgrader", "course")}
-        ordered.append((position, _carried(cell, identity, own)))
+        taken_ids = {other.id for _, other in ordered}
+        ordered.append((position, _as_learners_own(cell, taken_ids)))
     merged.notebook.cells = [cell for _, cell in sorted(ordered, key=lambda pair: pair[0])]
     return merged
+
+
+def _as_learners_own(cell: Any, taken_ids: set[str]) -> Any:
+    """A copy that no later update or grader can take for one of the lesson's cells."""
+    identity = str(cell.get("id"))
+    if "id" not in cell or identity in taken_ids or GIVEN_ID.fullmatch(identity):
+        identity = uuid.uuid4().hex[:8]
+    metadata = {key: value for key, value in cell.metadata.items() if key not in ("nbgrader", "course")}
+    return _carried(cell, identity, metadata)
 
 
 def _carried(cell: Any, identity: str, metadata: dict[str, Any]) -> Any:
@@ -98,14 +102,17 @@ def _place_above(match: Match, old: int) -> int:
 
 def _keep_above_their_users(match: Match, positions: dict[int, float]) -> None:
     """What leads straight into an answer stays with it, and a definition stays above the work that uses it."""
-    work: dict[int, float] = {
-        old: place for old, place in match.places.items() if not match.is_untouched(old)
-    }
-    answers = {old: place for old, place in match.places.items() if has_tag(match.new[place], "answer")}
-    leads: dict[int, float] = {old: place + _BEFORE for old, place in answers.items()}
+    work: dict[int, float] = {}  # the position of each cell that the learner wrote or edited
+    leads: dict[int, float] = {}  # for an answer, or a cell that leads into one: where the cell above it goes
+    for old, place in match.places.items():
+        if not match.is_untouched(old):
+            work[old] = place
+        if has_tag(match.new[place], "answer"):
+            leads[old] = place + _BEFORE
     for old in sorted(positions, reverse=True):
         if old + 1 in leads and not match.was_given(old):
-            positions[old] = leads[old] = leads[old + 1]
+            leads[old] = leads[old + 1]
+            positions[old] = leads[old]
         names = defined_names(match.old[old])
         for user, position in work.items():
             if user > old and names.intersection(re.findall(r"\w+", match.old[user].source)):
@@ -125,5 +132,7 @@ def _successor(match: Match, old: int) -> int | None:
         for place, new in enumerate(match.new)
         if place not in taken and new.cell_type == cell.cell_type
     }
-    best = max(likeness, key=likeness.__getitem__, default=None)
-    return best if best is not None and likeness[best] >= _ALIKE else None
+    best = max(likeness, key=lambda place: likeness[place], default=None)
+    if best is None or likeness[best] < _ALIKE:
+        return None
+    return best

@@ -9,12 +9,12 @@ from pathlib import Path
 import nbformat
 
 from course_lib.catalogue.folders import LessonFolder
-from course_lib.notebook.news import News, match_with_lesson, news
 from course_lib.notebook.saved import Unreadable, read_saved
 
 from ..decoding import decode
 from ..files import write_new, write_whole
 from .merging import merge
+from .news import News, match_with_lesson, news
 
 KEPT_FOLDER = "before-update"
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 
 from course_lib import frameworks
 from course_lib.catalogue.finding import CHECKOUT
+from course_lib.record.history import FILE_NAME
 from course_tools.cli import main
 from tests.support.course import LESSONS, released
 
@@ -18,7 +20,7 @@ def python(*arguments, **environment):
 @pytest.mark.parametrize("solved", [False, True])
 def test_init_copies_and_never_overwrites(tmp_path, solved):
     folder = tmp_path / "my lessons" / "é"
-    command = ["init", str(folder), *["--solutions"] * solved]
+    command = ["init", str(folder), "--solutions"] if solved else ["init", str(folder)]
     assert main(command) == 0
     first, second, *_ = notebooks = sorted(folder.iterdir())
     assert [path.read_bytes() for path in notebooks] == [
@@ -42,17 +44,21 @@ def test_bad_requests_name_their_cause(tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_a_lesson_does_not_wait_for_nbformat():
-    script = (
-        "import sys, course_tools.grading.marking.examiner; from course_lib import check, hint, lesson, progress;"
-        "from course_lib.checking import session; from course_lib.notebook.news import news;"
-        "from course_lib.notebook.saved import open_saved;"
-        "lesson('01_forward_and_reverse'); check('fewest-passes', 0); hint('fewest-passes'); progress();"
-        "folder = session.current.lesson; assert news(open_saved(folder.notebook(False)), [folder]) is None;"
-        "assert not {'nbformat', 'course_tools.decoding'} & set(sys.modules)"
-    )
-    child = python("-c", script)
-    assert child.returncode == 0, child.stderr
+def test_a_lesson_does_not_wait_for_nbformat_or_the_commands(tmp_path):
+    name = "01_forward_and_reverse"
+    shutil.copy(released(name, solved=False), tmp_path)
+    (tmp_path / FILE_NAME).touch()  # With a record, `lesson` reads the learner's copy too.
+    script = f"""
+import os, sys
+os.chdir({str(tmp_path)!r})
+from course_lib import check, hint, lesson, progress
+lesson({name!r}); check("fewest-passes", 0); hint("fewest-passes"); progress()
+assert not {{"nbformat", "chardet", "course_tools"}} & set(sys.modules)
+import course_tools.grading.marking.examiner  # This one runs in each student's kernel.
+assert not {{"nbformat", "chardet"}} & set(sys.modules)
+"""
+    child = python("-c", script, COURSE_PROGRESS="on")
+    assert child.returncode == 0 and (tmp_path / FILE_NAME).read_text(), child.stderr
 
 
 @pytest.mark.slow

@@ -167,8 +167,9 @@ def test_a_wrong_result_is_drawn_beside_the_right_one(shape):
 
 def test_a_diagnosis_is_labelled_by_its_cause_and_never_by_its_figures():
     right = torch.arange(5.0).double()
-    suspects = {"It is doubled. Halve it.": 2 * right}
-    for got, cause, label in [(2 * right, *[*suspects] * 2), (right + 1, "", "wrong values in y")]:
+    doubled = "It is doubled. Halve it."
+    suspects = {doubled: 2 * right}
+    for got, cause, label in [(2 * right, doubled, doubled), (right + 1, "", "wrong values in y")]:
         with pytest.raises(Mistake) as caught:
             expect("y", got.float(), right, "Count again.", suspects)
         mistake = caught.value

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import Any
 
-from ..catalogue.folders import LessonFolder
-from .matching import Match
-from .saved import lesson_of
+from course_lib.catalogue.folders import LessonFolder
+from course_lib.notebook.matching import Match
+from course_lib.notebook.saved import lesson_of
 
 
 class News(Enum):
