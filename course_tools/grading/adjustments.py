@@ -17,7 +17,7 @@ from .words import key
 
 FILE = "adjustments.csv"
 _COLUMNS = ("student", "lesson", "exercise", "score", "comment")
-_LOOKS_LIKE_A_ROW = re.compile(r"\n.*[,;\t][\w-]*[,;\t][\w-]*[,;\t]\d")
+_LOOKS_LIKE_A_ROW = re.compile(r"\n.*[,;\t][\w -]*[,;\t][\w -]*[,;\t][ \".]*\d")
 
 Points = Mapping[str, Mapping[str, float]]
 """By lesson and exercise."""

@@ -16,7 +16,7 @@ from course_lib.notebook.cells import require_notebooks
 
 from ..assignment import Assignment
 from ..files import require_folder, write_new, writing_into
-from ..outputs import write_outputs
+from ..outputs import recorded_outputs, write_outputs
 from . import messages
 from .adjustments import apply_adjustments, read_adjustments, start_adjustments
 from .batch import Batch, points_of, usable_cores
@@ -28,7 +28,7 @@ from .output.answer_folders import answer_folders
 from .output.earlier import would_drop_marks
 from .output.gradebook import PlatformGradebook, plain_gradebook
 from .output.gradescope import results_json
-from .output.pages import pages
+from .output.pages import pages, pages_in
 from .output.tables import tables
 from .output.uploads import Uploads
 from .results import MOODLE, Rejected
@@ -104,16 +104,15 @@ def grade(
         _note_moodles_lateness(students, roster)
         apply_adjustments(changes, points)
         warnings = messages.ownership_warnings(students, roster, doubt_absences(students))
-        book = PlatformGradebook(roster, column, Uploads(out)) if roster and column else None
+        uploads = Uploads(out)
+        book = PlatformGradebook(roster, column, uploads) if roster and column else None
         files = tables(students) | answer_folders(students) | pages(students, catalogue, title, warnings)
         files["gradebook.csv"] = (
             book.filled(students) if book else plain_gradebook(students, roster, batch.lessons)
         )
         if len(students) == 1 and students[0].score is not None:
             files["results.json"] = results_json(students[0], catalogue)
-        _write(files, students, out)
-        if book:
-            book.uploads.save()
+        _write(files | uploads.files(), students, out)
     _report(students, batch, len(changes), warnings)
     if book and any(student.row and student.work for student in students):
         messages.report_upload(book, out)
@@ -224,7 +223,11 @@ def _note_moodles_lateness(students: list[Student], roster: Roster | None) -> No
 def _write(files: dict[str, bytes], students: list[Student], out: Path) -> None:
     results = [result for student in students for result in student.results]
     drops_marks = would_drop_marks(results, out / "grades.csv")
-    kept = write_outputs(out, files, command="grade", remove_stale=True, keep_all=drops_marks)
+    # A page from an unrecorded run must not be left among those that are about to be sent.
+    unrecorded = [] if recorded_outputs(out, "grade") else pages_in(out)
+    kept = write_outputs(
+        out, files, command="grade", remove_stale=True, keep_all=drops_marks, also_remove=unrecorded
+    )
     if drops_marks:
         warn(
             f"WARNING: this run drops or lowers earlier marks. The earlier tables and pages are kept in {kept}. "

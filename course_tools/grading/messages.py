@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..assignment import Assignment
+from .adjustments import FILE as ADJUSTMENTS
 from .output.gradebook import PlatformGradebook
 from .roster.columns import MarksColumn
 from .roster.reading import Roster
@@ -93,7 +94,13 @@ def ownership_warnings(students: list[Student], roster: Roster | None, in_doubt:
     if in_doubt and (senders := [student for student in students if student.may_be_a_group]):
         warnings.append(
             f"Canvas did not name these students' files after them, so each may be a group's: {_names(senders)}. "
-            "Add a column `Group` to the roster, with each member's group, and run this command again."
+            "Add a column `Group` to the roster, with each member's group. If a student worked alone, put the "
+            "name that Canvas used in a column `Alias`. Then run this command again."
+        )
+    if partners := [f"{each.name} ({each.named_in[0].file.name})" for each in in_doubt if each.named_in]:
+        warnings.append(
+            f"Another student's work bears these names too: {'; '.join(partners)}. If it is joint work, add a "
+            "column `Group` to the roster. If not, rename the file. Then run this command again."
         )
     if in_doubt:
         warnings.append(
@@ -107,6 +114,11 @@ def report_upload(book: PlatformGradebook, out: Path) -> None:
     if book.kept:
         warn(f"These marks on {platform} stay as they are. To replace one, empty its cell in the roster.")
         warn("\n".join(f"  {each}" for each in book.kept))
+    if book.lowered:
+        warn(
+            f"The upload lowers these marks, which an earlier run gave. To keep one, add it to {ADJUSTMENTS}."
+        )
+        warn("\n".join(f"  {each}" for each in book.lowered))
     if book.redated:
         warn(
             "These marks have changed since a run that this worksheet does not show, so their rows are dated "

@@ -60,8 +60,6 @@ def _without_repeats(results: list[Result]) -> list[Result]:
 def doubt_absences(students: list[Student]) -> list[Student]:
     """Marks each missing notebook that some work with no sure owner could be. The result is whose they are."""
     strays = [student for student in students if student.flag or student.may_be_a_group]
-    if not strays:
-        return []
     lessons = {result.lesson for student in strays for result in student.results if result.file}
     in_doubt = []
     for student in students:
@@ -69,7 +67,8 @@ def doubt_absences(students: list[Student]) -> list[Student]:
             continue
         for result in student.results:
             # A bad file has no lesson, and could be for any.
-            could_be_theirs = not student.work or bool(lessons & {result.lesson, ""})
+            could_be_theirs = bool(lessons & {result.lesson, ""}) if student.work else bool(strays)
+            could_be_theirs |= bool(student.named_in)
             if result.lesson and not result.is_marked and could_be_theirs:
                 result.is_in_doubt = True
                 result.notes.append("left empty in the gradebook, while some work has no sure owner")

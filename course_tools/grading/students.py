@@ -26,6 +26,8 @@ class Student:
     flag: str = ""
     """Why no row of the roster is theirs."""
     may_be_a_group: bool = False
+    named_in: list[HandedIn] = field(default_factory=list)
+    """Work that is another student's, but bears this one's name too."""
     results: list[Result] = field(default_factory=list)
 
     @property
@@ -73,6 +75,8 @@ def _of_roster(roster: Roster, submissions: list[Submission]) -> list[Student]:
     students = {row: Student("", row=row) for row in roster.rows}
     for submission in submissions:
         work = _handed_in(submission)
+        for row in submission.also_names:
+            students[row].named_in += work
         for row in roster.team(submission.rows[0]):
             students[row].work += work
             students[row].may_be_a_group |= submission.may_be_a_groups

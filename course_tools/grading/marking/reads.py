@@ -31,18 +31,21 @@ def watch(lesson: str, log: str) -> None:
         user_cache_dir(),
     ]
     ignored = tuple(os.path.join(each, "") for each in [*folders, "/proc", "/sys", "/dev"])
-    home, seen = os.path.join(lesson, ""), set()
+    home = os.path.join(lesson, "")
+    seen: set[str] = set()
     stream = open(log, "a", buffering=1, encoding="ascii")  # noqa: SIM115 (it lives as long as the kernel)
 
     def note(path: Any, ending: str = "") -> None:
-        if isinstance(path, str | bytes | os.PathLike) and _is_called_from(home):
-            name = os.path.abspath(os.fsdecode(path)) + ending
-            if name not in seen and not os.path.join(name, "").startswith(ignored):
-                seen.add(name)
-                stream.write(json.dumps(name) + "\n")
+        if not isinstance(path, str | bytes | os.PathLike):
+            return
+        name = _source_of(os.path.abspath(os.fsdecode(path))) + ending
+        is_new = name not in seen and not os.path.join(name, "").startswith(ignored)
+        if is_new and _is_called_from(home, seen):
+            seen.add(name)
+            stream.write(json.dumps(name) + "\n")
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_APPEND):
             note(arguments[0])
         elif event in ("os.listdir", "os.scandir") and not _is_importing():
             note(arguments[0], os.sep)
@@ -63,11 +66,23 @@ def watch(lesson: str, log: str) -> None:
     os.stat = stat
 
 
-def _is_called_from(folder: str) -> bool:
+def _is_called_from(folder: str, loaded: set[str]) -> bool:
+    """From the lesson's code, or from a module that it loaded: a hidden case may be defined in one."""
     frame: FrameType | None = sys._getframe()  # noqa: SLF001
-    while frame and not frame.f_code.co_filename.startswith(folder):
+    while frame:
+        file = frame.f_code.co_filename
+        if file.startswith(folder) or os.path.normpath(file) in loaded:
+            return True
         frame = frame.f_back
-    return frame is not None
+    return False
+
+
+def _source_of(path: str) -> str:
+    """A compiled module stands for its source."""
+    folder, name = os.path.split(path)
+    if os.path.basename(folder) != "__pycache__":
+        return path
+    return os.path.join(os.path.dirname(folder), f"{name.partition('.')[0]}.py")
 
 
 def _is_importing() -> bool:
@@ -75,17 +90,12 @@ def _is_importing() -> bool:
 
 
 def logged(log: Path) -> set[str]:
-    """A compiled module stands for its source."""
     if not log.is_file():
         return set()
     paths = set()
     for line in log.read_text("ascii").splitlines():
         with contextlib.suppress(ValueError):  # The kernel may have died in the middle of a line.
-            name = json.loads(line)
-            path = Path(name)
-            if path.parent.name == "__pycache__":
-                name = str(path.parents[1] / f"{path.name.partition('.')[0]}.py")
-            paths.add(name)
+            paths.add(json.loads(line))
     return paths
 
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from ..results import BRIGHTSPACE, CANVAS, Result, total
 from ..roster.columns import MarksColumn
 from ..roster.reading import Roster, Row
+from ..roster.spreadsheet import read_number
 from ..students import Student, naming_column
 from ..words import key
 from .tables import Table, as_text, csv_bytes, yes_or_no
@@ -56,6 +57,8 @@ class PlatformGradebook:
     uploads: Uploads
     kept: list[str] = field(default_factory=list)
     """Each student whose mark on the platform is not ours, with both marks."""
+    lowered: list[str] = field(default_factory=list)
+    """Each student whose mark on the platform is ours and now falls, with both marks."""
     redated: list[str] = field(default_factory=list)
     """Those whose mark has changed since one that this Moodle worksheet does not show."""
 
@@ -83,15 +86,23 @@ class PlatformGradebook:
         if score is None or not student.max_score:
             return shown, None
         mark = min(total([score / student.max_score * maximum]), maximum)
-        cell = f"{self.roster.platform}/{key(self.column.title)}/{row.number or '/'.join(row.names)}"
+        cell = f"{self.roster.platform}/{key(self.column.title)}/{self._identity(row)}"
         # A mark of ours stays too if its work is in a download that this run was not given.
-        may_replace = self.uploads.wrote(cell, shown) and student.has_marks
+        may_replace = self.uploads.may_replace(cell, shown, mark) and student.has_marks
         if shown not in ("", "-") and not may_replace:
             if not is_same_mark(shown, mark):
                 self.kept.append(f"{student.name} keeps {shown}, where this run gives {mark}")
             return shown, None
+        if may_replace and read_number(shown) > mark and not is_same_mark(shown, mark):
+            self.lowered.append(f"{student.name} goes from {shown} to {mark}")
         unseen = self.uploads.add(cell, shown, mark)
         return mark, unseen[-1].time if len(unseen) > 1 else None
+
+    def _identity(self, row: Row) -> str:
+        """The same in every export, and when a column such as `Alias` is added to one."""
+        if row.number or self.roster.platform != BRIGHTSPACE:
+            return row.number or row.names[0]
+        return next(filter(None, (row.cells[at] for at in self._identity_columns())), row.names[0])
 
     def _identity_columns(self) -> list[int]:
         """In the order that the importers want, and without any column that was added by hand."""

@@ -35,6 +35,12 @@ def pages(students: list[Student], catalogue: Catalogue, title: str, warnings: l
     return files
 
 
+def pages_in(out: Path) -> list[str]:
+    """The students' pages that any release wrote there, by their paths in the output folder."""
+    files = filter(Path.is_file, out.glob("feedback/*.html"))
+    return [f"feedback/{file.name}" for file in files if file.read_bytes().startswith(_HEAD.encode())]
+
+
 def _page(title: str, body: str) -> bytes:
     style = Path(__file__).with_name("pages.css").read_text(encoding="utf-8")
     page = (

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 from ..results import Result, total
 from ..students import Student
@@ -52,9 +53,10 @@ def csv_bytes(table: Table, bom: bool = True, escape: bool = True) -> bytes:
 
 
 def as_text(value: object) -> object:
-    """A spreadsheet would run a name such as `=1+1` as a formula. A lone dash is Moodle's empty date."""
-    is_formula = isinstance(value, str) and value != "-" and value.lstrip().startswith(tuple("=+-@"))
-    return f"'{value}" if is_formula else value
+    """A spreadsheet would run a name such as `=1+1` as a formula."""
+    if not isinstance(value, str) or re.fullmatch(r"-[\d.,]*", value):
+        return value  # Moodle's empty date and a negative mark must go back as they came.
+    return f"'{value}" if value.lstrip().startswith(tuple("=+-@")) else value
 
 
 def yes_or_no(fact: bool) -> str:

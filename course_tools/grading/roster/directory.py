@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import permutations
 
-from ..words import joined, key, runs, unaccented, words
+from ..words import joined, key, phrase, runs, unaccented, without_counters, words
 from .headings import Kind
-from .reading import Roster, Row
+from .reading import Roster, Row, is_placeholder
 
 Team = tuple[Row, ...]
 """One student, or a group's members."""
@@ -41,6 +41,8 @@ class Match:
     """Whether the text holds nothing else."""
     is_part_of_a_name: bool
     is_short: bool
+    places: frozenset[int]
+    """Of the text's words that matched."""
 
 
 class Directory:
@@ -63,6 +65,10 @@ class Directory:
     def look_up(self, text: str, context: Sequence[str] = ()) -> list[Match]:
         """The best match, or several that tie. `context`, such as the folders above, can tell namesakes apart."""
         matches = self._matches(text)
+        # Beside a name, a number this short is more likely a year, a time or the course's than an id.
+        named = [match for match in matches if not re.fullmatch(r"\d{1,4}", key(match.value))]
+        if not all(match.is_part_of_a_name for match in named):
+            matches = named
         longest = max((match.length for match in matches), default=0)
         best = [match for match in matches if match.length == longest]
         if len(best) > 1:
@@ -72,12 +78,22 @@ class Directory:
         # Two members of one group are no tie.
         return list({self.roster.team(match.rows[0]): match for match in best}.values())
 
+    def named_beside(self, match: Match, text: str) -> Team:
+        """The other students whom a text names in full, as in "A with B", though `match` is longer."""
+        return tuple(
+            other.rows[0]
+            for other in self._matches(text)
+            if not other.places & match.places and len(other.rows) == 1 and len(other.places) > 1
+        )
+
     def _matches(self, text: str) -> list[Match]:
         name = words(text)
         covered: dict[Team, set[int]] = defaultdict(set)
         found: dict[Team, list[_Identifier]] = defaultdict(list)
         for places, run in runs(name):
             for identifier in self._identifiers.get(unaccented(run), ()):
+                if self._ends_in_a_counter(name[places.start : places.stop], identifier):
+                    continue
                 if identifier.strength is not _Strength.SHORT or len(places) == len(name):
                     covered[identifier.rows].update(places)
                     found[identifier.rows].append(identifier)
@@ -91,16 +107,28 @@ class Directory:
                 is_whole=len(covered[rows]) == len(name),
                 is_part_of_a_name=strengths == {_Strength.PART_OF_A_NAME} and len(set(identifiers)) == 1,
                 is_short=strengths == {_Strength.SHORT},
+                places=frozenset(covered[rows]),
             )
             matches.append(match)
         return matches
 
+    def _ends_in_a_counter(self, run: list[str], identifier: _Identifier) -> bool:
+        """Where there is a `jo`, the file `jo (2)` is theirs, and not that of `jo2`."""
+        *start, last = run
+        if not re.fullmatch(r"[a-z]|\d+", last) or last in words(identifier.value):
+            return False
+        shorter = self._identifiers.get(unaccented(joined(start)), ())
+        return any(each.strength is _Strength.FULL and each.rows != identifier.rows for each in shorter)
+
     def _support(self, rows: Team, texts: Sequence[str]) -> int:
         """How many of a row's cells, such as its section, these texts hold."""
-        held = {run for text in texts for _, run in runs(words(text))}
-        # A folder `section2` is for the section `2`.
-        held |= {run for text in texts for _, run in runs(re.findall(r"\d+|[^\W\d_]+", text.casefold()))}
-        return sum(joined(words(rows[0].cells[at])) in held for at in self._telling_columns)
+        held = {run for text in texts for _, run in runs(_words_and_numbers(without_counters(text)))}
+        return sum(joined(_words_and_numbers(rows[0].cells[at])) in held for at in self._telling_columns)
+
+
+def _words_and_numbers(text: str) -> list[str]:
+    """The folder `section02` is for the section `2`."""
+    return [part for word in words(text) for part in re.split(r"0*(\d+)", word) if part]
 
 
 def _top(matches: list[Match], scores: Sequence[int]) -> list[Match]:
@@ -120,10 +148,15 @@ def _identifiers(roster: Roster) -> Iterator[_Identifier]:
         for row in roster.rows:
             value = row.names[place]
             yield _Identifier((row,), value, _Strength.SHORT if is_running else _strength(value))
+    # A column such as `Partner` holds other rows' names.
+    names = {phrase(name) for row in roster.rows for name in row.names}
     for at, kind in enumerate(roster.kinds):
         if (at,) in roster.naming_columns or not _can_identify(roster, at):
             continue
         for row in roster.rows:
+            is_a_name = not names.isdisjoint(_spellings(row.cells[at]))
+            if kind is Kind.OTHER and (is_a_name or is_placeholder(row.cells[at])):
+                continue
             strength = _strength(row.cells[at])
             if kind in (Kind.GIVEN_NAME, Kind.FAMILY_NAME) and strength is _Strength.FULL:
                 strength = _Strength.PART_OF_A_NAME
@@ -145,7 +178,7 @@ def _can_identify(roster: Roster, at: int) -> bool:
     """Any column whose values all differ, apart from running numbers and marks."""
     if roster.kinds[at] in (Kind.MARK, Kind.GROUP, Kind.SECTION) or _counts_rows(roster, at):
         return False
-    values = [_without_decimals(row.cells[at]) for row in roster.rows if key(row.cells[at])]
+    values = [_without_decimals(row.cells[at]) for row in roster.rows if not is_placeholder(row.cells[at])]
     could_be_marks = all(re.fullmatch(r"\d{1,3}|\d*[.,]\d+|[\d.,]+ ?%|[A-F][+-]?", each) for each in values)
     is_mostly_filled = 2 * len(values) > len(roster.rows)
     return is_mostly_filled and len(set(map(key, values))) == len(values) and not could_be_marks
@@ -181,5 +214,5 @@ def _spellings(value: str) -> Iterable[str]:
         orders = [parts[start:] + parts[:start] for start in range(len(parts))]
     if any(part.isdecimal() for part in parts[1:]):
         orders = [parts]  # A number keeps its place, as in "Team 2".
-    forms = {joined(words(" ".join(order))) for order in orders} | {joined(words(value)), key(value)}
+    forms = {phrase(" ".join(order)) for order in orders} | {phrase(value), key(value)}
     return forms - {""}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from enum import Enum, auto
+from itertools import permutations
 
 from ..results import BRIGHTSPACE, CANVAS, MOODLE
 from ..words import key, words
@@ -21,15 +22,21 @@ class Kind(Enum):
 
 # Headings as `key` leaves them.
 _HEADINGS = {
-    Kind.NAME: {"student", "students", "studentname", "name", "names", "fullname"},
-    Kind.GIVEN_NAME: {"firstname", "firstnames", "givenname", "givennames", "forename", "first"},
-    Kind.FAMILY_NAME: {"lastname", "surname", "familyname", "last"},
+    Kind.NAME: {"student", "students", "studentname", "name", "names", "fullname", "nom", "nombre"},
+    Kind.GIVEN_NAME: {
+        *("firstname", "firstnames", "givenname", "givennames", "forename", "forenames", "first"),
+        *("vorname", "prénom"),
+    },
+    Kind.FAMILY_NAME: {"lastname", "surname", "familyname", "last", "nachname", "nomdefamille", "apellidos"},
     Kind.IDENTIFIER: {
         *("username", "login", "identifier", "alias", "email", "emailaddress", "idnumber", "sid", "uid"),
         *("studentid", "studentnumber", "studentno", "userid", "netid", "orgdefinedid"),
     },
     Kind.GROUP: {"group", "groupname"},
-    Kind.SECTION: {"section", "sections", "class", "cohort", "lab", "labsection", "tutorial", "recitation"},
+    Kind.SECTION: {
+        *("section", "sections", "class", "cohort", "lab", "labsection", "tutorial", "recitation"),
+        *("sectionid", "classid", "courseid"),
+    },
 }
 _MARK = re.compile(
     r"(grade|score|point|pt|mark|total|percent|percentage|quiz|exam|test|homework|hw|midterm|final|lab|"
@@ -63,7 +70,14 @@ def platform_of(header: Sequence[str]) -> str:
     return BRIGHTSPACE if "endoflineindicator" in keys else ""
 
 
-def column_kinds(header: Sequence[str], platform: str) -> list[Kind]:
+def column_kinds(header: Sequence[str], body: Sequence[Sequence[str]], platform: str) -> list[Kind]:
     """In a platform's gradebook, whatever does not say who a student is counts as a mark."""
     kinds = list(map(kind_of, header))
+    # Beside a column with one part of the name, `Name` is the other part, unless it repeats the first.
+    for part, other in permutations((Kind.GIVEN_NAME, Kind.FAMILY_NAME)):
+        if Kind.NAME in kinds and part in kinds and other not in kinds:
+            name_at, part_at = kinds.index(Kind.NAME), kinds.index(part)
+            repeats = sum(key(cells[part_at]) in key(cells[name_at]) for cells in body)
+            if 2 * repeats <= len(body):
+                kinds[name_at] = other
     return [Kind.MARK if platform and kind is Kind.OTHER else kind for kind in kinds]

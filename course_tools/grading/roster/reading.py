@@ -8,15 +8,23 @@ from functools import cached_property
 from pathlib import Path
 
 from ..results import CANVAS, MOODLE
-from ..words import key, words
+from ..words import key, phrase, words
 from .headings import PERSONAL, Kind, column_kinds, kind_of, names_students, platform_of
 from .spreadsheet import Line, readings
 
 _MOST_TITLE_LINES = 30
-_SUMMARY_WORDS = {"total", "totals", "subtotal", "sum", "count", "average", "avg", "mean", "median"}
-_WORDS_BESIDE_A_SUMMARY = {"grand", "class", "overall", "of", "number", "students", "rows", "enrolled"}
-_REMARK = re.compile(r"(?i)#\s|.*:\s|(generated|exported|printed|downloaded|page \d)\b")
-_NO_GROUP = {"", "none", "na", "nogroup", "null"}
+_SUMMARY_WORDS = {
+    *("total", "totals", "subtotal", "sum", "count", "average", "averages", "avg", "mean", "median"),
+    *("maximum", "minimum", "highest", "lowest", "deviation", "stdev"),
+}
+_WORDS_BESIDE_A_SUMMARY = {
+    *("grand", "class", "section", "overall", "of", "number", "students", "rows", "enrolled"),
+    *("standard", "points", "score"),
+}
+_REMARK = re.compile(r"(?i)#\s|.*:\s|(generated|exported|printed|downloaded|page \d|section \w+$)\b")
+# What people type for an id or a group that a student does not have. As `key` leaves it.
+_NO_VALUE = {"", "none", "na", "nan", "null", "tbd", "tba", "tbc", "unknown", "pending", "unassigned"}
+_NO_GROUP = _NO_VALUE | {"nogroup", "nogroups", "noteam", "notinagroup", "ungrouped", "individual", "solo"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,29 +53,30 @@ class Roster:
 
     @cached_property
     def groups(self) -> dict[str, tuple[Row, ...]]:
-        """Each group's members, by the `key` of its name."""
+        """Each group's members, by the `phrase` of its name."""
         groups: dict[str, tuple[Row, ...]] = {}
         for row in self.rows:
             if row.group:
-                groups[key(row.group)] = (*groups.get(key(row.group), ()), row)
+                groups[phrase(row.group)] = (*groups.get(phrase(row.group), ()), row)
         return groups
 
     def team(self, row: Row) -> tuple[Row, ...]:
         """Those who share this student's mark."""
-        return self.groups[key(row.group)] if row.group else (row,)
+        return self.groups[phrase(row.group)] if row.group else (row,)
 
 
 def read_roster(path: Path, is_known: Callable[[str], bool]) -> Roster:
     """`is_known` says whether the name of some submission holds a text."""
     header, body = _table(path, is_known)
     platform = platform_of(header)
-    kinds = column_kinds(header, platform)
+    kinds = column_kinds(header, [line.cells for line in body], platform)
     columns = _naming_columns(kinds)
     rows: list[Row] = []
     points_possible: list[str] = []
     listed: set[tuple[str, ...]] = set()
+    everybody = {_names(line.cells, columns) for line in body}
     for number, cells in body:
-        names = tuple(" ".join(cells[at].strip() for at in each).strip() for each in columns)
+        names = _names(cells, columns)
         if broken := next((name for name in names if "\n" in name), None):
             raise ValueError(
                 f"{path}, line {number}: there is a line break in the name {broken[:40]!r}. "
@@ -81,7 +90,7 @@ def read_roster(path: Path, is_known: Callable[[str], bool]) -> Roster:
             continue  # Canvas's own rows: its posting policy, and the student that a teacher's preview uses.
         elif reason := _why_no_student(cells, kinds, names, is_known):
             print(f"{path}, line {number}, was left out, since {reason}.", file=sys.stderr)
-        elif names in listed and _has_identifier(cells, kinds):
+        elif names in listed and _has_own_identifier(names, everybody, [kinds[each[0]] for each in columns]):
             print(f"{path}, line {number}, was left out, since it lists a student again.", file=sys.stderr)
         else:
             listed.add(names)
@@ -135,14 +144,15 @@ def _has_foreign_header(lines: list[Line], is_known: Callable[[str], bool]) -> b
 def _naming_columns(kinds: Sequence[Kind]) -> list[tuple[int, ...]]:
     """In the order in which they are preferred as a student's name."""
     columns: list[tuple[int, ...]] = []
-    if Kind.GIVEN_NAME in kinds:
-        # Beside a column of given names, `Name` is the family's.
-        family = Kind.FAMILY_NAME if Kind.FAMILY_NAME in kinds else Kind.NAME
-        if family in kinds:
-            columns.append((kinds.index(Kind.GIVEN_NAME), kinds.index(family)))
+    if Kind.GIVEN_NAME in kinds and Kind.FAMILY_NAME in kinds:
+        columns.append((kinds.index(Kind.GIVEN_NAME), kinds.index(Kind.FAMILY_NAME)))
     for wanted in (Kind.NAME, Kind.IDENTIFIER):
         columns += [(at,) for at, kind in enumerate(kinds) if kind is wanted]
     return columns or [(at,) for at, kind in enumerate(kinds) if kind is not Kind.MARK]
+
+
+def _names(cells: list[str], columns: Sequence[tuple[int, ...]]) -> tuple[str, ...]:
+    return tuple(" ".join(cells[at].strip() for at in each).strip() for each in columns)
 
 
 def _why_no_student(
@@ -166,9 +176,20 @@ def _has_letters(text: str) -> bool:
     return any(letter.isalpha() for letter in text)
 
 
-def _has_identifier(cells: list[str], kinds: Sequence[Kind]) -> bool:
-    """Without one, two rows that are alike may be namesakes."""
-    return any(key(cell) for cell, kind in zip(cells, kinds, strict=True) if kind is Kind.IDENTIFIER)
+def _has_own_identifier(
+    names: tuple[str, ...], everybody: set[tuple[str, ...]], kinds: Sequence[Kind]
+) -> bool:
+    """Without an id that nobody else has, two rows that are alike may be namesakes."""
+    for place, kind in enumerate(kinds):
+        is_shared = any(other[place] == names[place] for other in everybody - {names})
+        if kind is Kind.IDENTIFIER and not is_placeholder(names[place]) and not is_shared:
+            return True
+    return False
+
+
+def is_placeholder(cell: str) -> bool:
+    """Whether a cell, such as "N/A", stands where an id is missing."""
+    return key(cell) in _NO_VALUE
 
 
 def _platform_number(cells: list[str], header: list[str], platform: str) -> str:

@@ -9,14 +9,13 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from functools import cache
 
-from ..words import words
+from ..words import COUNTED, words
 from .collecting import File
 from .tree import Entry
 
 # What people call their folders and drafts. A name with no other word in it is nobody's.
 _WORKING_WORDS = re.compile(
-    r"\b(lesson|notebook|untitled|draft|copy|backup|v|version|try|attempt|week|part|hw|homework|assignment|"
-    r"exercise)s?( ?\d{1,2})?\b"
+    rf"\b({COUNTED})s?( ?\d{{1,2}})?\b"
     r"|\b(solution|solved|workspace|work|src|release|handout|final|old|new|first|second|answer|submission|"
     r"submitted|download|late|my|mine|of|fixed|revised|updated)s?\b"
 )
@@ -92,9 +91,15 @@ class Layout:
             if wraps and not entry.stamp and entry is not lone:
                 found += self._entries(entry, None, source)
             elif entry.stamp or entry.children or entry.has_work:
-                found.append(entry)
+                found.append(self._unwrapped(entry))
         self._refuse_sections([entry for entry in found if entry.has_work], source)
         return found
+
+    def _unwrapped(self, entry: Entry) -> Entry:
+        """A folder such as `late` is no student, if it holds just one that is."""
+        work = entry.with_work()
+        is_nameless = not entry.stamp and not self.person_in(entry)
+        return work[0] if is_nameless and len(work) == 1 and self._is_surely_named(work[0]) else entry
 
     def _refuse_sections(self, entries: list[Entry], source: str) -> None:
         """A few students may keep two notebooks of a lesson. Where half of them seem to, those are sections."""

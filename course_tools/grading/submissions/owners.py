@@ -1,13 +1,14 @@
 """Whose each submission is: a roster's row owns the file or folder whose name holds its name or identifier."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from ..results import CANVAS, MOODLE
+from ..results import BRIGHTSPACE, CANVAS, MOODLE
 from ..roster.directory import Directory, Team
-from ..words import key, words
+from ..words import key, phrase, unaccented, words
 from .layout import Layout
 from .platforms import Stamp
 from .tree import Entry, read_stamps
@@ -39,6 +40,8 @@ class Submission:
     """Its name, such as "final", could be anybody's."""
     may_be_a_groups: bool = False
     """Canvas names a group's file after the group, with one member's id."""
+    also_names: Team = ()
+    """Students outside its group whose names it holds too."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,8 @@ def find_owners(
         return _without_roster(downloads, layout)
     found = _Matcher(directory, layout).read(downloads)
     for download, submissions in zip(downloads, found, strict=True):
-        if not all(each.rows for each in submissions):
+        # A folder's number is Gradescope's own, though it may equal somebody's id.
+        if any(not each.rows or _is_gradescopes(each.entry) for each in submissions):
             _refuse_gradescope(download)
     return found
 
@@ -72,6 +76,10 @@ def given_to(name: str, download: Download, directory: Directory | None) -> Subm
     if directory is None:
         return Submission(download.root, name)
     return Submission(download.root, name, problem=NAMESAKES if matches else NOT_LISTED)
+
+
+def _is_gradescopes(entry: Entry) -> bool:
+    return bool(entry.path and re.fullmatch(r"submission_\d+", entry.label))
 
 
 def _refuse_gradescope(download: Download) -> None:
@@ -116,9 +124,11 @@ class _Matcher:
         found = []
         for download in downloads:
             read_stamps(download.root, self._is_listed, self._is_canvas_id)
-            submissions = self._one_sender_a_row(list(self._within(download.root, download.name)))
+            submissions = self._unless_unlisted(list(self._within(download.root, download.name)))
+            submissions = self._one_sender_a_row(submissions)
             found.append(self._by_downloads_name(download, submissions) or submissions)
-        return [[self._unless_too_vague(each, submissions) for each in submissions] for submissions in found]
+        everything = [each for submissions in found for each in submissions]
+        return [[self._unless_too_vague(each, everything) for each in submissions] for submissions in found]
 
     def _by_downloads_name(self, download: Download, inside: list[Submission]) -> list[Submission]:
         """A student's own zip may be named beside the class's, and hold nothing that bears their name."""
@@ -168,7 +178,7 @@ class _Matcher:
             return inside if len(others) > 1 or is_surer_inside else [claim]
         if len(others) > 1 or is_surer_inside:
             return inside  # a section that is called after somebody
-        if is_level_of_students or key(claim.name) == key(claim.entry.label):
+        if is_level_of_students or (_is_only_a_name(claim) and not all(map(_is_only_a_name, named))):
             return [claim]
         return [_unowned(claim.entry, self._layout, CONTESTED)]
 
@@ -181,15 +191,16 @@ class _Matcher:
 
     def _claim(self, entry: Entry, source: str) -> Submission | None:
         """By the entry's own name. A tie is a claim with no rows."""
-        context = [*entry.path[:-1], source]
+        context = [self._layout.without_lesson(name) for name in (*entry.path[:-1], source)]
         label = entry.label
         if entry.stamp:
             if claim := self._by_stamp(entry, entry.stamp, context):
                 return claim
-            if entry.stamp.platform == MOODLE:
-                label = entry.stamp.name  # Its number is in no other list.
+            if entry.stamp.platform in (MOODLE, BRIGHTSPACE):
+                label = entry.stamp.name  # Its numbers are in no other list.
         matches = [match for match in self._directory.look_up(label, context) if match.is_whole]
-        matches = matches or self._directory.look_up(self._layout.without_lesson(label), context)
+        text = label if matches else self._layout.without_lesson(label)
+        matches = matches or self._directory.look_up(text, context)
         if len(entry.path) > 1 and not entry.children:
             # In a folder, `1.ipynb` is a first lesson, and not the student whose id is 1.
             matches = [match for match in matches if not match.is_short]
@@ -202,9 +213,10 @@ class _Matcher:
         name = (
             label if match.is_whole and key(label) == key(self._layout.without_lesson(label)) else match.value
         )
-        return Submission(
-            entry, name, match.rows, evidence=_Evidence.PART_OF_A_NAME if is_vague else _Evidence.NAME
-        )
+        evidence = _Evidence.PART_OF_A_NAME if is_vague else _Evidence.NAME
+        team = self._roster.team(match.rows[0])
+        others = tuple(row for row in self._directory.named_beside(match, text) if row not in team)
+        return Submission(entry, name, match.rows, evidence=evidence, also_names=others)
 
     def _by_stamp(self, entry: Entry, stamp: Stamp, context: list[str]) -> Submission | None:
         numbers = [stamp.number] if stamp.platform == CANVAS else []
@@ -212,7 +224,7 @@ class _Matcher:
             match for match in self._directory.look_up(stamp.name, [*context, *numbers]) if match.is_whole
         ]
         row = self._directory.numbered(stamp.platform, stamp.number)
-        if stamp.platform == MOODLE and (members := self._roster.groups.get(key(stamp.name))):
+        if stamp.platform == MOODLE and (members := self._roster.groups.get(phrase(stamp.name))):
             return Submission(entry, stamp.name, members, evidence=_Evidence.PLATFORMS_NUMBER)
         if row:
             agrees = stamp.is_blind or any(match.rows == (row,) for match in matches)
@@ -238,6 +250,22 @@ class _Matcher:
     def _team(self, submission: Submission) -> Team:
         return self._roster.team(submission.rows[0]) if submission.rows else ()
 
+    def _unless_unlisted(self, download: list[Submission]) -> list[Submission]:
+        """Somebody whose number is not in the platform's own list is a stranger, whatever their name."""
+        platform = self._roster.platform
+        is_canvas_export = platform == CANVAS and bool(self._roster.points_possible)
+        # Moodle numbers the participants of each assignment anew, so the list may be another assignment's.
+        if not is_canvas_export and all(each.evidence < _Evidence.PLATFORMS_NUMBER for each in download):
+            return download
+        settled = []
+        for each in download:
+            stamp = each.entry.stamp
+            is_numbered = stamp and stamp.platform == platform and stamp.number and not stamp.is_doubtful
+            if is_numbered and each.evidence < _Evidence.PLATFORMS_NUMBER:
+                each = _unowned(each.entry, self._layout, NOT_LISTED)
+            settled.append(each)
+        return settled
+
     def _one_sender_a_row(self, submissions: list[Submission]) -> list[Submission]:
         """Two people whom a platform tells apart cannot both be one row. The surer match stays, if there is one."""
         senders: dict[Team, dict[tuple[str, str], int]] = defaultdict(dict)
@@ -255,13 +283,25 @@ class _Matcher:
             settled.append(each)
         return settled
 
-    def _unless_too_vague(self, submission: Submission, download: list[Submission]) -> Submission:
-        """Where a download gives names in full, one that shares only a given name is somebody else's."""
+    def _unless_too_vague(self, submission: Submission, everything: list[Submission]) -> Submission:
+        """Beside half of a name, a word that nobody else's work has may be the rest of a stranger's name."""
         if submission.evidence != _Evidence.PART_OF_A_NAME:
             return submission
-        if any(other.evidence == _Evidence.NAME and len(words(other.name)) > 1 for other in download):
-            return _unowned(submission.entry, self._layout, NOT_LISTED)
-        return submission
+        unexplained = self._other_words(submission)
+        for other in everything:
+            if unexplained and other.rows and other.entry.path and other.rows != submission.rows:
+                unexplained -= self._other_words(other)
+        return _unowned(submission.entry, self._layout, NOT_LISTED) if unexplained else submission
+
+    def _other_words(self, submission: Submission) -> set[str]:
+        """Those of its name that could be a person's, and are not in its row."""
+        found = words(unaccented(self._layout.person_in(submission.entry)))
+        own = words(unaccented(" ".join(submission.rows[0].cells).casefold()))
+        return {word for word in found if word.isalpha() and word not in own}
+
+
+def _is_only_a_name(submission: Submission) -> bool:
+    return key(submission.name) == key(submission.entry.label)
 
 
 def _sender(stamp: Stamp) -> tuple[str, str]:

@@ -155,6 +155,17 @@ def test_a_file_that_grading_did_not_write_is_kept(tmp_path, capsys):
     assert "feedback/a.html" in capsys.readouterr().err
 
 
+def test_a_page_from_a_run_with_no_record_is_put_aside(tmp_path):
+    hand_in(tmp_path, {"a/a.ipynb": BLANK})
+    grade(tmp_path)
+    out = tmp_path / "out"
+    (out / ".course-outputs.json").unlink()
+    (out / "feedback/mine.html").write_text("mine")
+    grade(tmp_path, "--student", "b")
+    assert sorted(path.name for path in (out / "feedback").iterdir()) == ["b.html", "mine.html"]
+    assert (out / "earlier-1/feedback/a.html").is_file()
+
+
 def test_the_same_file_in_two_downloads_is_no_duplicate(tmp_path):
     hand_in(tmp_path, {"a_11_901_x.ipynb": BLANK, "b_12_902_x.ipynb": BLANK})
     again = {"a_LATE_11_903_x.ipynb": BLANK, "b_12_904_x.ipynb": BLANK + b"\n"}

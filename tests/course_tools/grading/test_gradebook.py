@@ -57,9 +57,10 @@ def filled(tmp_path, text, *paths, title="HW 2", second=Outcome.FAILED, said=Non
     if roster.platform:
         book = PlatformGradebook(roster, find_column(roster, title), Uploads(tmp_path))
         data = book.filled(students)
-        book.uploads.save()
+        for name, record in book.uploads.files().items():
+            (tmp_path / name).write_bytes(record)
         if said is not None:
-            said += book.kept
+            said += book.kept + book.lowered
     else:
         data = plain_gradebook(students, roster, [LESSON])
     return list(csv.reader(io.StringIO(data.decode("utf-8-sig"))))
@@ -141,6 +142,38 @@ def test_only_our_own_mark_is_replaced(tmp_path):
         said = []
         assert filled(tmp_path, showing(theirs), A_IN_CANVAS, said=said)[2][-1] == theirs
         assert f"astudent keeps {theirs}, where this run gives 6.67" in said
+
+
+def test_a_raised_mark_stays_though_a_run_that_was_not_uploaded_gave_the_same(tmp_path):
+    filled(tmp_path, EXPORT, A_IN_CANVAS, second=Outcome.PASSED)
+    filled(tmp_path, EXPORT, A_IN_CANVAS)
+    said = []
+    assert filled(tmp_path, EXPORT.replace("1.00,,", "1.00,20,"), A_IN_CANVAS, said=said)[2][-1] == "20"
+    assert "astudent keeps 20, where this run gives 6.67" in said
+
+
+def test_a_mark_of_ours_is_lowered_by_name_however_often_the_command_runs(tmp_path):
+    filled(tmp_path, EXPORT, A_IN_CANVAS, second=Outcome.PASSED)
+    for _ in range(2):
+        said = []
+        assert filled(tmp_path, EXPORT.replace("1.00,,", "1.00,20,"), A_IN_CANVAS, said=said)[2][-1] == "6.67"
+        assert "astudent goes from 20 to 6.67" in said
+
+
+def test_our_marks_are_still_known_once_a_column_is_added_to_the_export(tmp_path):
+    export = "Username,HW 2 Points Grade <Numeric MaxPoints:3>,End-of-Line Indicator{}\n#sa,{},#\n"
+    filled(tmp_path, export.format("", ""), "sa.ipynb")
+    assert filled(tmp_path, export.format(",Alias", "1"), "sa.ipynb", second=Outcome.PASSED)[1][1] == "3"
+
+
+def test_a_negative_mark_goes_back_as_it_came(tmp_path):
+    assert filled(tmp_path, EXPORT.replace("EX", "-1.00"), A_IN_CANVAS)[-1][-1] == "-1.00"
+
+
+def test_a_student_who_is_named_on_anothers_work_gets_no_zero(tmp_path):
+    roster = "name\nStudent Alpha\nOther Beta\nThird Gamma\n"
+    rows = filled(tmp_path, roster, "Other Beta and Student Alpha.ipynb")
+    assert [row[-2] for row in rows[1:]] == ["1", "", "0"]
 
 
 def test_moodle_gets_its_worksheet_back_with_only_the_grade_changed(tmp_path):

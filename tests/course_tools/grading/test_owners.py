@@ -27,8 +27,8 @@ def owners(folder, roster_text, *downloads):
     return [tuple(sorted(places[path])) for paths in downloads for path in paths if path.endswith(".ipynb")]
 
 
-def brightspace(name, time="1159 PM"):
-    return f"51234-9876 - {name} - Oct 1, 2026 {time}"
+def brightspace(name, time="1159 PM", user=51234):
+    return f"{user}-9876 - {name} - Oct 1, 2026 {time}"
 
 
 CASES = {
@@ -122,6 +122,57 @@ CASES = {
         "name,Group\nStudent A,7\nStudent B,7\nStudent C,Owls\nStudent D,Owls\nStudent E,\nStudent F,-\n",
         {"Group 7 hw.ipynb": (0, 1), "Student C and Student D.ipynb": (2, 3), "Student E 7.ipynb": 4},
     ),
+    "Brightspace's numbers and dates are nobody's": (
+        "name,id,login\nLi Wu,70001,lw\nStudent B,51234,oct\nStudent C,1159,sc\n",
+        {f"{brightspace('Li Wu')}/x.ipynb": 0, f"{brightspace('A Stranger', user=7)}/x.ipynb": NOBODY},
+    ),
+    "namesakes in Brightspace, and one row": (
+        NAMES,
+        {f"{brightspace('Student Alpha', user=user)}/x.ipynb": NOBODY for user in (7, 8)},
+    ),
+    "a number after a login": (
+        "login\njo\njo1\njo2\nal2\n",
+        {"jo (1).ipynb": 0, "jo_2.ipynb": 0, "jo2_1.ipynb": 2, "al_2.ipynb": 3},
+    ),
+    "a year beside a name": ("login,id\nbo,2025\nal,2026\n", {"bo_fall_2026.ipynb": 0, "2026_hw.ipynb": 1}),
+    "a homework's number is no section": (
+        "name,section\nStudent A,1\nStudent A,2\n",
+        {"hw2/am/Student A.ipynb": NOBODY, "hw2/cs-001/Student A (2).ipynb": 0},
+    ),
+    "a column of partners": (
+        'name,Partner\nStudent A,"B, Student"\nStudent B,Student A\n',
+        {"Student A.ipynb": 0, "Student B.ipynb": 1},
+    ),
+    "half of a name": (
+        NAMES,
+        {
+            "alpha_sums.ipynb": 0,
+            "sums beta v2.ipynb": 1,
+            "Other Beta_7_assignsubmission_file/x.ipynb": NOBODY,
+        },
+    ),
+    "a lone stranger who shares a family name": (NAMES, {"Beta_Other_obeta_79/x.ipynb": NOBODY}),
+    "one student's folder with another's name on the file": (NAMES, {"salpha/sbeta.ipynb": NOBODY}),
+    "an id and a name with no space between": (
+        "name,id\n学生,20260001\n学生甲,20260002\n",
+        {"20260001学生.ipynb": 0, "学生甲hw2.ipynb": 1},
+    ),
+    "letters with a stroke": ("name\nØ Słuchacz\n", {"o_sluchacz.ipynb": 0}),
+    "a namesake whose Canvas id is not in the export": (
+        'Student,ID,Section\nPoints Possible,,\n"A, Student",11,\n',
+        {"astudent_99_901_x.ipynb": NOBODY, "Student_A_2026_10_12.ipynb": 0},
+    ),
+    "a namesake whose Moodle number is not in the worksheet": (
+        TEAMS.replace("Group", "Other"),
+        {
+            "Student A_99_assignsubmission_file/x.ipynb": NOBODY,
+            "Student B_69_assignsubmission_file/x.ipynb": 1,
+        },
+    ),
+    "values that make no group": (
+        "name,Group\nStudent A,1.1\nStudent B,11\nStudent C,Individual\nStudent D,Individual\n",
+        {"Student A.ipynb": 0, "Student C.ipynb": 2},
+    ),
     "a Canvas id that a spreadsheet made decimal": (
         "Student,ID,Section\nStudent A,12.0,\nStudent B,120,\n",
         {"nickname_12_901_x.ipynb": 0},
@@ -186,6 +237,9 @@ def test_work_goes_to_its_author_or_to_nobody(tmp_path_factory, names, form, dat
         ([["hw/11.ipynb", "hw/12.ipynb"]], ["11", "12"]),
         ([["hw/a.ipynb", "hw/b.ipynb"]], ["a", "b"]),
         ([["hw_1_2_alpha.ipynb", "hw_1_2_beta.ipynb"]], ["hw_1_2_alpha", "hw_1_2_beta"]),
+        ([["hw_2026_10_alpha.ipynb", "hw_2026_11_beta.ipynb"]], ["hw_2026_10_alpha", "hw_2026_11_beta"]),
+        ([["alpha/x.ipynb", "beta/x.ipynb", "late/gamma/x.ipynb"]], ["alpha", "beta", "gamma"]),
+        ([[f"{brightspace('Student A', time)}/x.ipynb" for time in ("905 AM", "906 AM")]], ["Student A"]),
         ([["late/gamma/x.ipynb"], ["alpha/x.ipynb", "beta/x.ipynb"]], ["alpha", "beta", "gamma"]),
         ([["alpha/x.ipynb", "beta/x.ipynb"], ["extension/beta.ipynb"]], ["alpha", "beta"]),
         (
@@ -222,6 +276,7 @@ def test_the_students_of_a_class_with_no_roster(tmp_path, downloads, students):
             NAMES,
             "Gradescope",
         ),
+        (["e/submission_1001/x.ipynb", "e/submission_metadata.yml"], NAMES, "Gradescope"),
     ],
 )
 def test_a_doubtful_layout_stops_with_its_cause(tmp_path, paths, roster, cause):

@@ -78,6 +78,12 @@ def test_a_list_that_cannot_be_read_names_the_cause(tmp_path, data, cause):
         ("name\nStudent A\n1 students\nGenerated on 1 Oct 2026\n", ["Student A"]),
         ("last name,first name\nTotal,Student\nMean,Student\n", ["Student Total", "Student Mean"]),
         ("name,id\nStudent A,1001\n,1002\n", ["Student A", ""]),
+        ("name,id\nStudent A,TBD\nStudent A,TBD\n", ["Student A", "Student A"]),
+        ("name,Term ID\nStudent A,F26\nStudent A,F26\nStudent B,F26\n", ["Student A"] * 2 + ["Student B"]),
+        ("name,quiz\nSection 1,\nStudent A,3\nHighest score,3\nStandard deviation,0\n", ["Student A"]),
+        ("Name,Surname\nStudent,Alpha\nStudent,Beta\n", ["Student Alpha", "Student Beta"]),
+        ("Name,First name\nStudent Alpha,Student\n", ["Student Alpha"]),
+        ("Nachname;Vorname\nAlpha;Student\n", ["Student Alpha"]),
         ("Teilnehmer;Matrikel\nStudent A;1001\nStudent B;1002\n", ["Student A", "Student B"]),
     ],
 )
