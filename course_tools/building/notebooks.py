@@ -13,17 +13,17 @@ from course_lib.notebook.digests import Digests
 from .footer import footer_cells
 from .source import read_cells, split_answer, tags
 
-_NOT_FOR_LEARNERS = {"slide-only", "notes", "solution-only"}
+NOT_FOR_LEARNERS = {"slide-only", "notes", "solution-only"}
 
 
 def make_notebook(lesson: LessonFolder, solved: bool) -> Any:
     cells = read_cells(lesson.source)
     _require_agreement(lesson, cells)
-    left_out = _NOT_FOR_LEARNERS - {"solution-only"} if solved else _NOT_FOR_LEARNERS
+    left_out = NOT_FOR_LEARNERS - {"solution-only"} if solved else NOT_FOR_LEARNERS
     points = {each.id: each.points for each in lesson.exercises.values()}
     kept = [(identity, cell) for identity, cell in identified(cells) if not tags(cell) & left_out]
     made = [_make_cell(cell, identity, points, solved) for identity, cell in kept]
-    made += footer_cells(lesson, [cell for cell in cells if not tags(cell) & _NOT_FOR_LEARNERS])
+    made += footer_cells(lesson, [cell for cell in cells if not tags(cell) & NOT_FOR_LEARNERS])
     metadata = notebook_metadata(lesson.name, cells)
     metadata["course"]["digests"] = _digests(made, solved).as_metadata()
     return nbformat.v4.new_notebook(cells=made, metadata=metadata)

@@ -45,7 +45,7 @@ class Trial:
 
 def plan_trials(lesson: LessonFolder) -> Iterator[Trial]:
     """For each exercise: its solution, its starter, and all that wrong_answers.py lists."""
-    solutions, starters = (_answer_cells(make_notebook(lesson, solved)) for solved in (True, False))
+    solutions, starters = (answer_cells(make_notebook(lesson, solved)) for solved in (True, False))
     for exercise, solution in solutions.items():
         yield Trial(exercise, "the solution", solution, (Status.PASSED,))
         # The added comment makes it count as an attempt, so the check really runs it.
@@ -79,7 +79,7 @@ def plan_trials(lesson: LessonFolder) -> Iterator[Trial]:
 def run_trials(lesson: LessonFolder, trials: list[Trial]) -> list[Trial]:
     """No demonstration is run, since the grader runs none. Hidden cases are tried, as it tries them."""
     notebook = make_notebook(lesson, solved=True)
-    solutions = _answer_cells(notebook)
+    solutions = answer_cells(notebook)
     given = [cell for cell in notebook.cells if cell.cell_type == "code" and tags(cell) & {"setup", "answer"}]
     groups = []
     for trial in trials:
@@ -117,5 +117,5 @@ def _errors(cell: Any) -> list[str]:
     return [f"{output.ename}: {output.evalue}" for output in cell.outputs if output.output_type == "error"]
 
 
-def _answer_cells(notebook: Any) -> dict[str, str]:
+def answer_cells(notebook: Any) -> dict[str, str]:
     return {cell.metadata.course.exercise: cell.source for cell in notebook.cells if "answer" in tags(cell)}

@@ -11,8 +11,9 @@ from course_lib.catalogue.folders import LessonFolder
 
 from ..building.source import tags
 from ..files import may_write, require_folder, write_new, writing_into
-from ..outputs import recorded_outputs, unchanged_outputs, write_outputs
-from .contents import handed_out_files, handed_out_notebook, leftovers, require_built
+from ..outputs import unchanged_outputs, write_outputs
+from .contents import handed_out_files, handed_out_notebook, require_built
+from .leftovers import leftovers
 
 _COMMAND = "export-nbgrader"
 _CONFIG = """\
@@ -51,24 +52,32 @@ def export(
     require_folder(folder)
     for lesson in lessons:
         require_built(lesson)
-    recorded, unchanged = recorded_outputs(folder, _COMMAND), unchanged_outputs(folder, _COMMAND)
+    unchanged = unchanged_outputs(folder, _COMMAND)
     notebooks: dict[str, bytes] = {}
     support: dict[str, bytes] = {}
     stale: set[str] = set()
+    disposable: set[str] = set()
     kept = []
     for lesson in lessons:
         home = f"source/{lesson.name}"
-        needed = handed_out_files(lesson)
-        support |= {f"{home}/{name}": data for name, data in needed.items()}
-        earlier = {name for name in recorded if name.startswith(f"{home}/{HANDED_OUT}/")}
-        stale |= earlier | {f"{home}/{name}" for name in leftovers(folder / home, needed, bool(earlier))}
+        support |= {f"{home}/{name}": data for name, data in handed_out_files(lesson).items()}
+        old_files, compiled = leftovers(folder, f"{home}/{HANDED_OUT}")
+        stale |= old_files
+        disposable |= compiled
         name = f"{home}/{lesson.name}.ipynb"
         data = _assignment(lesson, None if points is None else points.get(lesson.name, {}))
         if name in unchanged or may_write(folder / name, data):
             notebooks[name] = data
         else:
             kept.append(name)
-    write_outputs(folder, notebooks | support, command=_COMMAND, remove_stale=False, also_remove=stale)
+    write_outputs(
+        folder,
+        notebooks | support,
+        command=_COMMAND,
+        remove_stale=False,
+        also_remove=stale,
+        disposable=disposable,
+    )
     config = folder / "nbgrader_config.py"
     course_id = re.sub(r"[^\w-]+", "-", folder.resolve().name) or "course"
     with writing_into(folder):

@@ -10,7 +10,8 @@ from course_lib.catalogue.finding import HANDED_OUT
 from ..assignment import Assignment
 from ..files import require_folder
 from ..outputs import RECORD, recorded_outputs, write_outputs
-from .contents import handed_out_files, handed_out_notebook, leftovers, require_built
+from .contents import handed_out_files, handed_out_notebook, require_built
+from .leftovers import leftovers
 
 _FOR_STUDENTS, _SOLVED = "release", "release --solutions"
 
@@ -32,8 +33,16 @@ def release(assignment: Assignment, out: Path, solved: bool) -> None:
     for lesson in assignment.lessons.values():
         files |= handed_out_files(lesson)
 
-    unlisted = checkpoints | leftovers(out, files, has_record=bool(earlier))
-    write_outputs(out, files, command=command, remove_stale=True, keep_beside=True, also_remove=unlisted)
+    old_files, compiled = leftovers(out, HANDED_OUT)
+    write_outputs(
+        out,
+        files,
+        command=command,
+        remove_stale=True,
+        keep_beside=True,
+        also_remove=old_files | checkpoints,
+        disposable=compiled,
+    )
     print(f"Wrote {assignment.title} into {out}:")
     print("\n".join(f"  {name}" for name in sorted(files)))
     if removed := sorted(earlier - files.keys()):

@@ -5,16 +5,15 @@ import shutil
 import nbformat
 import pytest
 
-from course_lib.catalogue.folders import LessonFolder
-from course_tools.building.notebooks import make_notebook
 from course_tools.cli import main
 from course_tools.handouts.named_files import named_files
 from course_tools.outputs import RECORD
 from tests.support.classroom import LESSON, SECOND, private_lesson
-from tests.support.outside import edit
+from tests.support.outside import add, edit, remake
 
 ALWAYS = {"lesson.toml", "checks.py", "helpers.py"}
 HERE = '\nfrom pathlib import Path\nHERE = Path(__file__).parent\nDATA = HERE / "data"\n'
+KERNEL = "[AutoPyBindCUDA] [CUDAKernel] void one(TensorView<float> y) { y[0] = 1; }"
 START = f'title = "HW"\nlessons = ["{LESSON}"]\n'
 
 
@@ -27,22 +26,9 @@ def files_in(folder):
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} - {RECORD}
 
 
-def add(folder, texts):
-    for name, text in texts.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with (folder / name).open("a", encoding="utf-8") as file:
-            file.write(text)
-
-
 def in_check(folder, *lines):
     start = "def verify_backward(answer):\n"
     edit(folder / "checks.py", start, start + "".join(f"    {line}\n" for line in lines))
-
-
-def remake(folder):
-    lesson = LessonFolder.read(folder, folder)
-    for solved in (False, True):
-        nbformat.write(make_notebook(lesson, solved), lesson.notebook(solved))
 
 
 def release(home, *flags, lessons=("exam",)):
@@ -122,9 +108,10 @@ def test_a_pattern_brings_no_hidden_data_and_old_files_leave(tmp_path, exam, cap
     assert "lesson-files/exam/data/key.txt" in files_in(tmp_path / "out-earlier-1")
 
     (exam / "data/b.json").unlink()
-    add(tmp_path / "out/lesson-files/exam", {"__pycache__/gone.cpython-311.pyc": ""})
+    add(tmp_path / "out/lesson-files/exam", {"__pycache__/checks.cpython-311.pyc": "", "data/key.txt": "1"})
     assert release(tmp_path) == 0
     assert shipped(tmp_path) == {"data/a.json"} and "data/b.json" in capsys.readouterr().out
+    assert files_in(tmp_path / "out-earlier-2") == {"lesson-files/exam/data/key.txt"}
 
 
 @pytest.mark.integration
@@ -141,6 +128,14 @@ def test_slangs_imports_and_a_native_readers_file_are_handed_out(tmp_path, exam)
         "slang.loadModule(HERE / 'GIVEN.SLANG'.lower())",
         "torch.from_file(str(DATA / 'native.bin'), size=1)",
     )
+    # To tell whose kernel an answer runs, `check` reads every Slang file of the lesson.
+    edit(exam / "lesson.toml", "frameworks = []", 'frameworks = ["slang"]')
+    edit(exam / "checks.py", "points=2,", 'points=2, framework="slang",')
+    cell = f'# %% magic_args="mine" language="slang" tags=["setup"]\n# {KERNEL}\n\n# %% tags=["answer"]'
+    edit(exam / "lesson.py", '# %% tags=["answer"]', cell)
+    launch = "mine.one(y=torch.zeros(1)).launchRaw(blockSize=(1, 1, 1), gridSize=(1, 1, 1))"
+    edit(exam / "lesson.py", "    return y_grad", f"    {launch}\n    return y_grad")
+    remake(exam)
     assert release(tmp_path) == 0
     assert shipped(tmp_path) == {"given.slang", "part.slang", "data/native.bin"}
 
