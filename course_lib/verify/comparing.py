@@ -143,8 +143,6 @@ def audit_steps(
     fn: Any, *args: Any, reference: Callable[..., Any], advice: Mapping[str, str] | None = None,
     ignore: Collection[str] = (),
 ) -> Steps:  # fmt: skip
-    # The audit comes first, because it gives the best diagnosis. But it may stop at a side effect before it has
-    # compared anything, so one plain pass follows it.
     """Audit a differentiable answer in steps. The arguments are those of `expect_sound`.
 
     Yields:
@@ -154,6 +152,8 @@ def audit_steps(
     Example:
         yield from audit_steps(cube, uniform(7).requires_grad_(), reference=lambda x: x**3)
     """
+    # The audit comes first, because it gives the best diagnosis. But it may stop at a side effect before it has
+    # compared anything, so one plain pass follows it.
     yield Step(SOUND, expect_sound, fn, *args, reference=reference, advice=advice, ignore=ignore)
     rights, exact_leaves = _call_on_copies(reference, args, torch.float64)
     outputs, leaves = _call_on_copies(fn, args)

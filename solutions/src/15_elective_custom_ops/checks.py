@@ -282,6 +282,15 @@ def _check_compiled(op: Any, x: Tensor) -> None:
 
 
 @staged
+def _check_batched(op: Any) -> Steps:
+    advice = "That was under `vmap`. Bring the batch axis to the front, then hand the op one list of points."
+    for axis, shape in enumerate([(3, 5, 2), (4, 4, 2), (5, 2, 3)]):
+        x = uniform(*shape).requires_grad_()
+        y = yield from _vmap_steps(op, (axis,), [x], advice)
+        yield from _both_passes_steps(y, x, torch.vmap(_rosenbrock, axis), advice)
+
+
+@staged
 def _rosenbrock_op(rosenbrock: Any) -> Steps:
     _require_op(rosenbrock, "rosenbrock")
     for n in (7, 1, 130):
@@ -295,12 +304,8 @@ def _rosenbrock_op(rosenbrock: Any) -> Steps:
     x = uniform(2, 5).T.requires_grad_()
     yield Step(SOUND, _check_both_ops, rosenbrock, x)
     yield Step(SOUND, _check_compiled, rosenbrock, x)
-
-    advice = "That was under `vmap`. Bring the batch axis to the front, then hand the op one list of points."
-    for axis, shape in enumerate([(3, 5, 2), (4, 4, 2), (5, 2, 3)]):
-        x = uniform(*shape).requires_grad_()
-        y = yield from _vmap_steps(rosenbrock, (axis,), [x], advice)
-        yield from _both_passes_steps(y, x, torch.vmap(_rosenbrock, axis), advice)
+    # A wrong batching rule must cost no more than having none, so all of this is one rule.
+    yield Step(SOUND, _check_batched, rosenbrock)
 
 
 EXERCISES = (

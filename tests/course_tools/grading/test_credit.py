@@ -1,6 +1,7 @@
 """How far an answer gets, for partial credit."""
 
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -127,6 +128,23 @@ def test_a_broken_rule_hides_no_later_case_of_a_lesson(has_nan, changes_seed, re
     exercise = lesson.exercises["reverse-by-hand"]
     assert judge(lesson, exercise, vjp).status == Status.FAILED
     assert stage_reached(lesson, exercise, vjp) == reached
+
+
+@needs("warp")
+@pytest.mark.parametrize("rule", ["none", "wrong", "raises"])
+def test_a_faulty_batching_rule_costs_no_more_than_having_none(rule):
+    def formula(x: torch.Tensor) -> torch.Tensor:
+        return (1 - x[:, 0]) ** 2 + 100 * (x[:, 1] - x[:, 0] ** 2) ** 2
+
+    op = torch.library.custom_op(f"credit::rosenbrock_{rule}", formula, mutates_args=())
+    op.register_autograd(
+        lambda ctx, y_grad: torch.autograd.functional.vjp(formula, ctx.saved_tensors[0], y_grad)[1],
+        setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
+    )
+    if rule != "none":
+        op.register_vmap(lambda info, in_dims, x: (x[..., 0] if rule == "wrong" else x.view(7), 0))
+    lesson = LESSONS["15_elective_custom_ops"]
+    assert stage_reached(lesson, replace(lesson.exercises["rosenbrock-op"], framework=None), op) == 2
 
 
 def test_a_stage_with_no_steps_is_not_reached():
