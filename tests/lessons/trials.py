@@ -10,7 +10,7 @@ LIBRARY_NAMES = ("course_lib", "course_tools", "kernelgrad", "site-packages")
 
 
 def trials_get_their_verdicts(kernel, lesson):
-    def execute_in_this_kernel(notebook, allow_errors):
+    def execute_in_this_kernel(notebook, lesson, allow_errors):
         for cell in notebook.cells:
             cell.outputs = kernel.outputs(cell.source)
 
