@@ -206,7 +206,7 @@ def _without_decimals(value: str) -> str:
 
 def _spellings(value: str) -> Iterable[str]:
     """A name's parts may come in any order, and an address often starts with the login."""
-    value = _without_decimals(value)
+    value = re.sub(r"\.(ipynb|zip)$", "", _without_decimals(value))  # An alias may be a file's whole name.
     parts = value.partition("@")[0].replace(",", " ").split()
     if len(parts) <= 3:
         orders = list(map(list, permutations(parts)))

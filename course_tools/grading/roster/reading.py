@@ -21,7 +21,7 @@ _WORDS_BESIDE_A_SUMMARY = {
     *("grand", "class", "section", "overall", "of", "number", "students", "rows", "enrolled"),
     *("standard", "points", "score"),
 }
-_REMARK = re.compile(r"(?i)#\s|.*:\s|(generated|exported|printed|downloaded|page \d|section \w+$)\b")
+_REMARK = re.compile(r"(?i)#\s|[^(]*:\s|(generated|exported|printed|downloaded|page \d|section \w+$)\b")
 # What people type for an id or a group that a student does not have. As `key` leaves it.
 _NO_VALUE = {"", "none", "na", "nan", "null", "tbd", "tba", "tbc", "unknown", "pending", "unassigned"}
 _NO_GROUP = _NO_VALUE | {"nogroup", "nogroups", "noteam", "notinagroup", "ungrouped", "individual", "solo"}

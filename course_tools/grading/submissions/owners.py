@@ -168,7 +168,9 @@ class _Matcher:
         named = [each for each in inside if each.rows and each.entry.has_work]
         others = {self._team(each) for each in named} - {self._team(claim)}
         if not others:
-            return [claim]
+            # A section may be called after the only one of its students who is on the roster.
+            could_be_a_section = bool(named) and not is_level_of_students and not _is_only_a_name(claim)
+            return inside if could_be_a_section and not self._layout.is_one_students(claim.entry) else [claim]
         is_surer_inside = any(each.evidence >= _Evidence.PLATFORMS_NAME for each in named)
         if not claim.rows:
             # A namesake's folder may hold a file that is named after their id.
@@ -219,7 +221,11 @@ class _Matcher:
         return Submission(entry, name, match.rows, evidence=evidence, also_names=others)
 
     def _by_stamp(self, entry: Entry, stamp: Stamp, context: list[str]) -> Submission | None:
-        numbers = [stamp.number] if stamp.platform == CANVAS else []
+        # The instructor may have copied this whole name into the column `Alias`.
+        aliases = self._directory.look_up(entry.label)
+        if len(aliases) == 1 and key(aliases[0].value).startswith(key(entry.label)):
+            return Submission(entry, stamp.name, aliases[0].rows, evidence=_Evidence.PLATFORMS_NUMBER)
+        numbers = [stamp.number] if stamp.platform in (CANVAS, BRIGHTSPACE) else []
         matches = [
             match for match in self._directory.look_up(stamp.name, [*context, *numbers]) if match.is_whole
         ]

@@ -11,7 +11,7 @@ from ..words import COUNTED
 _MOODLE = re.compile(r"(.+?)_(\d+)_assignsubmission_")
 _BLACKBOARD = re.compile(r"(.+?)_attempt_\d{4}(?:-\d\d){5}")
 # The user's id and the assignment's, the name, and a date that ends in the year and the time.
-_BRIGHTSPACE = re.compile(r"(\d+)-\d+ - (.+?) - [^-]*\b\d{4},? \d{3,4}\b")
+_BRIGHTSPACE = re.compile(r"(\d+)-\d+ - (.+?) ?- [^-]*\b\d{4},? \d{3,4}\b")
 _ANONYMOUS = re.compile(r"(late_)?(anon_[A-Za-z0-9]{5})_\d+_.", re.IGNORECASE)
 # The user's id and the attachment's, after the name. It looks ahead, so that readings may overlap.
 _CANVAS = re.compile(r"(?<=.)(?=_(late_)?([1-9]\d*)_([1-9]\d*)_.)", re.IGNORECASE)

@@ -130,6 +130,15 @@ CASES = {
         NAMES,
         {f"{brightspace('Student Alpha', user=user)}/x.ipynb": NOBODY for user in (7, 8)},
     ),
+    "namesakes in Brightspace, told apart by hand": (
+        f'name,Alias\nStudent A,"{brightspace("Student A", user=801)}"\nStudent A,702\n',
+        {f"{brightspace('Student A', user=user)}/x.ipynb": place for place, user in enumerate((801, 702))},
+    ),
+    "an alias with the file's ending": ("name,Alias\nStudent A,sums.ipynb\n", {"sums.ipynb": 0}),
+    "strangers in a section that is called after a student": (
+        "username\nalpha\n",
+        {"alpha hall/alpha.ipynb": 0, "alpha hall/stranger.ipynb": NOBODY},
+    ),
     "a number after a login": (
         "login\njo\njo1\njo2\nal2\n",
         {"jo (1).ipynb": 0, "jo_2.ipynb": 0, "jo2_1.ipynb": 2, "al_2.ipynb": 3},

@@ -84,6 +84,7 @@ def test_a_list_that_cannot_be_read_names_the_cause(tmp_path, data, cause):
         ("Name,Surname\nStudent,Alpha\nStudent,Beta\n", ["Student Alpha", "Student Beta"]),
         ("Name,First name\nStudent Alpha,Student\n", ["Student Alpha"]),
         ("Nachname;Vorname\nAlpha;Student\n", ["Student Alpha"]),
+        ("name\nStudent A (was: B)\nNote: draft\n", ["Student A (was: B)"]),
         ("Teilnehmer;Matrikel\nStudent A;1001\nStudent B;1002\n", ["Student A", "Student B"]),
     ],
 )
