@@ -1,6 +1,7 @@
 """Decides which of a lesson's files students need, from what a run read and what its code names."""
 
 import re
+from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
 from course_lib.catalogue.folders import LessonFolder
@@ -50,19 +51,41 @@ class Choice:
 
 def _picked_up_by_accident(folder: Path, use: FileUse, named: set[str]) -> set[str]:
     """The hidden cases' data that a visible check reads only because it takes whatever a folder holds."""
-    found = {name for name in use.read - named if PurePosixPath(name).parent.as_posix() in use.listed}
-    singled_out = set()
-    # Hidden cases that read every one of them only repeat the visible cases.
-    if not found <= use.read_by_hidden:
-        singled_out = found & use.read_by_hidden
+    by_search: dict[str, set[str]] = defaultdict(set)
+    for name in use.read - named:
+        if searched := _searched_folder(name, use.listed):
+            by_search[searched].add(name)
+    found = {name for names in by_search.values() for name in names}
 
-    # They may also take theirs by name from what the checks have loaded, as in `CASES["large"]`.
-    words = {PurePosixPath(text).name for text in strings_in(parse(folder / "hidden_cases.py"))}
+    picked_up = _taken_by_name(folder, found, use, named)
+    for names in by_search.values():
+        # Hidden cases that read all that a search finds only repeat the visible cases.
+        if not names <= use.read_by_hidden:
+            picked_up |= names & use.read_by_hidden
+    return picked_up
+
+
+def _searched_folder(name: str, listed: set[str]) -> str | None:
+    """Where the search that could have found this file began. It may have gone down through several folders."""
+    searched = None
+    for parent in PurePosixPath(name).parents:
+        if parent.as_posix() not in listed:
+            break
+        searched = parent.as_posix()
+    return searched
+
+
+def _taken_by_name(folder: Path, found: set[str], use: FileUse, named: set[str]) -> set[str]:
+    """The files that the hidden cases alone take from what the checks have loaded, as in `CASES["large"]`."""
+    hidden_cases = parse(folder / "hidden_cases.py")
+    visible_keys = {key for module in filter(_is_module, named) for key in keys_in(parse(folder / module))}
+    hidden_keys = keys_in(hidden_cases) - visible_keys
+    words = {PurePosixPath(text).name for text in strings_in(hidden_cases)} - visible_keys
     for name in use.read_by_hidden - found:  # Such a word means their own file, and not a namesake.
         words -= _spellings(name)
-    for module in filter(_is_module, named):  # What the visible code takes by name is not theirs alone.
-        words -= keys_in(parse(folder / module))
-    return singled_out | {name for name in found if _spellings(name) & words}
+    return {
+        name for name in found if _spellings(name) & words or PurePosixPath(name).parent.name in hidden_keys
+    }
 
 
 def _is_module(name: str) -> bool:

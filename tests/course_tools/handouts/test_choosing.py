@@ -42,6 +42,21 @@ def test_of_a_folder_that_was_loaded_whole_only_the_hidden_cases_own_part_is_hel
     assert needed(exam, read=read, listed={"data"}) == {"data/x.npy", "data/w.npy"}
 
 
+def test_hidden_cases_may_repeat_all_that_one_search_finds(exam):
+    cases, pictures = {"data/cases/1.npy", "data/cases/2.npy"}, {"data/pictures/1.png"}
+    use = {"read": cases | pictures, "listed": {"data/cases", "data/pictures"}, "read_by_hidden": cases}
+    assert needed(exam, **use) == cases | pictures
+
+
+@pytest.mark.parametrize(
+    ("hidden_code", "read_by_hidden"), [("", {"data/large/1.npy"}), ("CASES['large']", set())]
+)
+def test_a_search_through_subfolders_brings_no_folder_of_the_hidden_cases(exam, hidden_code, read_by_hidden):
+    add(exam, {"hidden_cases.py": hidden_code})
+    read, listed = {"data/small/1.npy", "data/large/1.npy"}, {"data", "data/small", "data/large"}
+    assert needed(exam, read=read, listed=listed, read_by_hidden=read_by_hidden) == {"data/small/1.npy"}
+
+
 def test_data_that_the_checks_load_only_for_the_hidden_cases_is_held_back(exam):
     checks = """
 def load(name): return (DATA / name).read_text()
