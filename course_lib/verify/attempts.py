@@ -16,7 +16,7 @@ class Attempt:
         source: The whole cell. The default is the solved cell.
 
     Example:
-        Attempt("no seed", "has been left out", {"y_grad * ": ""}, source=None)
+        >>> Attempt("no seed", "has been left out", {"y_grad * ": ""}, source=None)
     """
 
     name: str
@@ -49,7 +49,7 @@ def wrong(name: str, says: str, edits: Mapping[str, str] | None = None, source: 
         An attempt, for `ANSWERS` in wrong_answers.py.
 
     Example:
-        wrong("ignores the upstream gradient", "has been left out", {"y_grad * ": ""})
+        >>> wrong("ignores the upstream gradient", "has been left out", {"y_grad * ": ""})
     """
     return Attempt(name, says, edits or {}, source)
 
@@ -66,6 +66,6 @@ def right(name: str, edits: Mapping[str, str] | None = None, source: str | None 
         An attempt, for `ANSWERS` in wrong_answers.py.
 
     Example:
-        right("a power", {"x * x": "x**2"})
+        >>> right("a power", {"x * x": "x**2"})
     """
     return Attempt(name, None, edits or {}, source)

@@ -25,7 +25,7 @@ def uniform(*shape: int, low: float = -1.5, high: float = 1.5) -> Tensor:
         A float32 tensor.
 
     Example:
-        x = uniform(7, 2, low=0, high=1)
+        >>> x = uniform(7, 2, low=0, high=1)
     """
     return torch.empty(shape, dtype=torch.float32).uniform_(low, high)
 
@@ -44,7 +44,7 @@ def reference_vjp(
         The value, and a tuple with the gradient of each input.
 
     Example:
-        y, (x_grad,) = reference_vjp(torch.sin, [x], y_grad)
+        >>> y, (x_grad,) = reference_vjp(torch.sin, [x], y_grad)
     """
     leaves = [tensor.detach().double().requires_grad_() for tensor in inputs]
     value = reference(*leaves)
@@ -65,7 +65,7 @@ def expect(
         suspects: Maps each cause to the result that it would give.
 
     Example:
-        expect("x_grad", got, right, suspects={"A minus sign is missing.": -right})
+        >>> expect("x_grad", got, right, suspects={"A minus sign is missing.": -right})
     """
     if not isinstance(got, Tensor):
         raise Mistake(f"Expected a tensor for {name}, but got {type(got).__name__}.")
@@ -104,7 +104,7 @@ def expect_gradients(
         suspects: Maps each cause to the gradient that it would give.
 
     Example:
-        yield Step(GRADIENT, expect_gradients, cube(x), {"x_grad": x}, y_grad, [right])
+        >>> yield Step(GRADIENT, expect_gradients, cube(x), {"x_grad": x}, y_grad, [right])
     """
     if not y.requires_grad:
         raise Mistake("The result has no gradient.", repair=advice)
@@ -127,7 +127,7 @@ def expect_sound(
         ignore: Kinds of finding that do not count.
 
     Example:
-        expect_sound(cube, uniform(7).requires_grad_(), reference=lambda x: x**3)
+        >>> expect_sound(cube, uniform(7).requires_grad_(), reference=lambda x: x**3)
     """
     findings = [each for each in audit(fn, *args, reference=reference).findings if each.kind not in ignore]
     for finding in findings:
@@ -150,7 +150,7 @@ def audit_steps(
         `GRADIENT` step. `ignore` applies only to the audit.
 
     Example:
-        yield from audit_steps(cube, uniform(7).requires_grad_(), reference=lambda x: x**3)
+        >>> yield from audit_steps(cube, uniform(7).requires_grad_(), reference=lambda x: x**3)
     """
     # The audit comes first, because it gives the best diagnosis. But it may stop at a side effect before it has
     # compared anything, so one plain pass follows it.
@@ -220,7 +220,7 @@ def require_function(answer: Any, expression: str) -> None:
         expression: What the check cell should pass, for the diagnosis.
 
     Example:
-        require_function(cube, "Cube.apply")
+        >>> require_function(cube, "Cube.apply")
     """
     if isinstance(answer, type) or not callable(answer):
         raise WrongKind(f"The check needs something that it can call: pass it `{expression}`.")
@@ -237,7 +237,7 @@ def unpack(result: Any, *names: str) -> Sequence[Any]:
         The values.
 
     Example:
-        a_grad, b_grad = unpack(backward(a, b, y_grad), "a_grad", "b_grad")
+        >>> a_grad, b_grad = unpack(backward(a, b, y_grad), "a_grad", "b_grad")
     """
     if not isinstance(result, tuple | list) or len(result) != len(names):
         raise Mistake(f"Return {len(names)} values, `{', '.join(names)}`. Got {type(result).__name__}.")

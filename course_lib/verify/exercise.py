@@ -26,7 +26,7 @@ class Exercise:
         own_kernel: False where the lesson supplies the kernel, and the answer only launches it.
 
     Example:
-        Exercise(id="cube", title="A cube", answer="Cube.apply", points=3, verify=verify_cube)
+        >>> Exercise(id="cube", title="A cube", answer="Cube.apply", points=3, verify=verify_cube)
     """
 
     id: str

@@ -17,7 +17,7 @@ class Mistake(Exception):
         label: What a class summary counts it by. The default is the cause, or else what was seen.
 
     Example:
-        raise Mistake("`y_grad` was changed.", repair="Multiply with `*`, and not with `*=`.")
+        >>> raise Mistake("`y_grad` was changed.", repair="Multiply with `*`, and not with `*=`.")
     """
 
     findings: Sequence[Finding] = ()
@@ -41,7 +41,7 @@ class Mistake(Exception):
             A new mistake, with the same `seen` and the same picture.
 
         Example:
-            raise mistake.because("It goes wrong only where two points are equal.")
+            >>> raise mistake.because("It goes wrong only where two points are equal.")
         """
         explained = Mistake(self.seen, cause, repair)
         explained.compared = self.compared
@@ -54,5 +54,5 @@ class WrongKind(Mistake):
     It takes the arguments of `Mistake`. The diagnosis "ran no kernel" never replaces it.
 
     Example:
-        raise WrongKind("`layer` should be a finished Tin.")
+        >>> raise WrongKind("`layer` should be a finished Tin.")
     """

@@ -24,7 +24,7 @@ def require_slang_module(answer: Any, expression: str) -> None:
         expression: What the check cell should pass, for the diagnosis.
 
     Example:
-        require_slang_module(module, "logistic")
+        >>> require_slang_module(module, "logistic")
     """
     getattr(answer, "DiffTensorView", None)  # A cell that did not compile says so here.
     if not isinstance(answer, Module):
@@ -42,7 +42,7 @@ def slang_pow(base: Tensor, exponent: int) -> Tensor:
         The powers. They have no slope where the base is below 1e-6.
 
     Example:
-        rivals = {"`pow` has no slope at a negative base.": lambda x: slang_pow(x, 2)}
+        >>> rivals = {"`pow` has no slope at a negative base.": lambda x: slang_pow(x, 2)}
     """
     return torch.where(base < 1e-6, base.detach(), base) ** exponent
 
@@ -70,7 +70,7 @@ def expect_slang_kernel(
         advice: By tensor name: for the value of `y`, or for an input's gradient.
 
     Example:
-        expect_slang_kernel(module.logistic, torch.sigmoid, {"x": uniform(7)})
+        >>> expect_slang_kernel(module.logistic, torch.sigmoid, {"x": uniform(7)})
     """
     run_steps(slang_kernel_steps(kernel, reference, tensors, rivals, plain=plain, block=block, advice=advice))
 
@@ -92,7 +92,7 @@ def slang_kernel_steps(
         `.bwd`. Rivals change only the diagnosis.
 
     Example:
-        yield from slang_kernel_steps(module.logistic, torch.sigmoid, {"x": uniform(7)})
+        >>> yield from slang_kernel_steps(module.logistic, torch.sigmoid, {"x": uniform(7)})
     """
     options = tensors, plain or {}, block, advice or {}
 
@@ -161,8 +161,8 @@ def expect_no_race(advice: str = "") -> Iterator[inspection.RaceCheck]:
         The race check. Its `.atomics` counts the atomic additions into tensors.
 
     Example:
-        with expect_no_race():
-            module.total(x=x, y=y).launchRaw(blockSize=(32, 1, 1), gridSize=(1, 1, 1))
+        >>> with expect_no_race():
+        ...     module.total(x=x, y=y).launchRaw(blockSize=(32, 1, 1), gridSize=(1, 1, 1))
     """
     try:
         with inspection.race_check() as check:
@@ -183,7 +183,7 @@ def expect_stored_bytes(module: Module, kernel_name: str, budget: int, advice: s
         advice: Shown when it stores more.
 
     Example:
-        yield Step(SOUND, expect_stored_bytes, module, "root", 96, "Tighten the bound.")
+        >>> yield Step(SOUND, expect_stored_bytes, module, "root", 96, "Tighten the bound.")
     """
     stored = inspection.stored_bytes(module, kernel_name)
     if stored > budget:

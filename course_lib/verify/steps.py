@@ -21,7 +21,7 @@ class Stage(IntEnum):
     budget, leaving an input unchanged, or the audit.
 
     Example:
-        yield Step(GRADIENT, expect, "x_grad", x_grad, right)
+        >>> yield Step(GRADIENT, expect, "x_grad", x_grad, right)
     """
 
     VALUES = 1
@@ -43,7 +43,7 @@ class Step:
         function: What to call, with the remaining arguments.
 
     Example:
-        yield Step(VALUES, expect, "y", cube(x), x.double() ** 3)
+        >>> yield Step(VALUES, expect, "y", cube(x), x.double() ** 3)
     """
 
     def __init__(
@@ -89,10 +89,10 @@ def staged(steps: Callable[Arguments, Steps]) -> Staged[Arguments]:
         A function that runs the steps in order, and raises the first mistake.
 
     Example:
-        @staged
-        def verify_cube(cube):
-            x = uniform(7)
-            yield Step(VALUES, expect, "y", cube(x), x.double() ** 3)
+        >>> @staged
+        ... def verify_cube(cube):
+        ...     x = uniform(7)
+        ...     yield Step(VALUES, expect, "y", cube(x), x.double() ** 3)
     """
     if not isgeneratorfunction(steps):
         raise TypeError("`@staged` belongs on a function that yields steps.")
@@ -110,7 +110,7 @@ def explained(steps: Steps, explain: Callable[[Mistake], Mistake]) -> Steps:
         The same steps, in the same stages.
 
     Example:
-        yield from explained(cube_steps(cube, large), lambda mistake: mistake.because("It overflows."))
+        >>> yield from explained(cube_steps(cube, large), lambda mistake: mistake.because("It overflows."))
     """
 
     def run(step: Step) -> None:

@@ -20,9 +20,9 @@ def once_per_taichi(make: Callable[..., Made]) -> Callable[..., Made]:
         The same function, which runs once for each set of arguments until Taichi starts again.
 
     Example:
-        @once_per_taichi
-        def numbers(n):
-            return ti.field(ti.f32, shape=n, needs_grad=True)
+        >>> @once_per_taichi
+        ... def numbers(n):
+        ...     return ti.field(ti.f32, shape=n, needs_grad=True)
     """
 
     @cache
@@ -41,7 +41,7 @@ def require_taichi_field(field: Any, expression: str, shape: tuple[int, ...]) ->
         shape: The shape that it must have.
 
     Example:
-        require_taichi_field(growth.rate, "growth.rate", ())
+        >>> require_taichi_field(growth.rate, "growth.rate", ())
     """
     import taichi as ti
 

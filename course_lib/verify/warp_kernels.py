@@ -22,7 +22,7 @@ def warp_array(tensor: Tensor, vector: bool = False, requires_grad: bool = False
         An array of floats, or of vectors.
 
     Example:
-        x = warp_array(uniform(7), requires_grad=True)
+        >>> x = warp_array(uniform(7), requires_grad=True)
     """
     import warp as wp
 
@@ -41,7 +41,7 @@ def warp_tensor(value: Any, name: str) -> Tensor:
         A tensor with a copy of the values.
 
     Example:
-        x_grad = warp_tensor(x.grad, "x.grad")
+        >>> x_grad = warp_tensor(x.grad, "x.grad")
     """
     import warp as wp
 
@@ -66,7 +66,7 @@ def require_warp_kernel(answer: Any, *parameters: str) -> dict[str, Any]:
         The type of each parameter, under the name given here.
 
     Example:
-        types = require_warp_kernel(kernel, "x", "y")
+        >>> types = require_warp_kernel(kernel, "x", "y")
     """
     import warp as wp
 
@@ -88,7 +88,7 @@ def warp_options(kernel: Any) -> dict[str, Any]:
         The options by name, such as "max_unroll" and "enable_backward".
 
     Example:
-        limit = warp_options(kernel)["max_unroll"]
+        >>> limit = warp_options(kernel)["max_unroll"]
     """
     return compile_options(kernel)
 
@@ -108,8 +108,8 @@ def warp_forward(
         A copy of the output, and a function from the output's gradient to the gradient of each input.
 
     Example:
-        value, backward = warp_forward(kernel, len(x), [x], y)
-        (x_grad,) = backward(y_grad)
+        >>> value, backward = warp_forward(kernel, len(x), [x], y)
+        >>> (x_grad,) = backward(y_grad)
     """
     import warp as wp
 
@@ -140,7 +140,7 @@ def warp_vjp(
         A copy of the output, and a list with the gradient of each input.
 
     Example:
-        value, (x_grad,) = warp_vjp(kernel, len(x), [x], y, y_grad)
+        >>> value, (x_grad,) = warp_vjp(kernel, len(x), [x], y, y_grad)
     """
     value, backward = warp_forward(kernel, dim, inputs, output)
     return value, backward(upstream)

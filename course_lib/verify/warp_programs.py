@@ -24,9 +24,9 @@ class WarpProgram:
         inputs: The inputs as tensors, by name.
 
     Example:
-        run = WarpProgram(one_launch(kernel), torch.sin, x=uniform(7))
-        yield from run.backward_steps()
-        yield Step(GRADIENT, run.expect_gradient, "x", "The values are right.")
+        >>> run = WarpProgram(one_launch(kernel), torch.sin, x=uniform(7))
+        >>> yield from run.backward_steps()
+        >>> yield Step(GRADIENT, run.expect_gradient, "x", "The values are right.")
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class WarpProgram:
             step that runs the tape. Follow them with a step for each `expect_gradient`.
 
         Example:
-            yield from run.backward_steps("Keep the forward values.")
+            >>> yield from run.backward_steps("Keep the forward values.")
         """
         yield Step(VALUES, expect, "y", warp_tensor(self._y, "y"), self._value, advice, suspects)
         yield Step(SOUND, self._expect_inputs_unchanged)
@@ -133,7 +133,7 @@ def one_launch(kernel: Any) -> Callable[..., Any]:
         A function that launches it with one thread and one output for each row of its first input.
 
     Example:
-        run = WarpProgram(one_launch(kernel), torch.sin, x=uniform(7))
+        >>> run = WarpProgram(one_launch(kernel), torch.sin, x=uniform(7))
     """
     import warp as wp
 

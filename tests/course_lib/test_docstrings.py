@@ -159,7 +159,7 @@ def values_for(name):
 
 
 def as_function(example, names):
-    """An example may yield steps, so it becomes a function's body. It may be written with or without `>>>`."""
+    """An example may yield steps, so it becomes a function's body."""
     source = re.sub(r"(?m)^(>>>|\.\.\.) ", "", example)
     exec(f"def example():\n{textwrap.indent(source, '    ')}", names)
     return names["example"]

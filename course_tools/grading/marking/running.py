@@ -30,7 +30,7 @@ class _SetupFailed(Exception):
 def mark(notebook: Notebook, limits: Limits, stop: threading.Event) -> tuple[list[Mark], list[str], set[str]]:
     """A mark for each exercise, notes on the cells that misbehaved, and the paths that the lesson's code read."""
     marking, paths_read = _Marking(notebook), set()
-    while marking.waiting():
+    while marking.waiting() or marking.unmeasured:
         try:
             with fresh_kernel(notebook.lesson.path, limits, stop) as kernel:
                 try:
@@ -42,6 +42,7 @@ def mark(notebook: Notebook, limits: Limits, stop: threading.Event) -> tuple[lis
         except _SetupFailed as error:
             for each in marking.waiting():
                 marking.marks[each.id] = Mark(each.id, each.points, Outcome.UNGRADED, str(error))
+            break
     require_scratch_room()  # Or the machine's fault would be stored as the student's.
     notes = [
         f"cell {cell.number}: {status}" for cell, (status, _) in marking.troubles.items() if status in FAULTS
@@ -52,7 +53,6 @@ def mark(notebook: Notebook, limits: Limits, stop: threading.Event) -> tuple[lis
 class _Marking:
     def __init__(self, notebook: Notebook) -> None:
         self._lesson, self._exercises = notebook.lesson, notebook.exercises
-        self._partial_credit = notebook.partial_credit
         self._plan = plan(notebook)
         self._dropped: list[str] = []
         self.troubles: dict[Cell, tuple[Outcome, str]] = {}
@@ -65,6 +65,8 @@ class _Marking:
                 self.marks[each.id] = Mark(
                     each.id, each.points, Outcome.NOT_ATTEMPTED, "No code cell was changed."
                 )
+        # Also an answer that ends its kernel, or a second fault that stops the check sooner would raise its mark.
+        self.unmeasured = self.waiting() if notebook.partial_credit else []
 
     def waiting(self) -> list[Exercise]:
         return [each for each in self._exercises if each.id not in self.marks]
@@ -91,11 +93,10 @@ class _Marking:
                         exercise.id, exercise.points, fault.status, message, fault.status
                     )
                 raise
-            # The mark is in place, so a fault from here on costs only the partial credit.
-            if self._partial_credit and self.marks[exercise.id].status in (
-                Outcome.FAILED,
-                Outcome.NOT_ATTEMPTED,
-            ):
+        # Each mark is in place, so a fault from here on costs only one answer's partial credit.
+        while self.unmeasured:
+            exercise = self.unmeasured.pop(0)
+            if self.marks[exercise.id].status not in (Outcome.PASSED, Outcome.UNGRADED):
                 stage, _ = self._ask(kernel, "measure", exercise)
                 self.marks[exercise.id] = replace(self.marks[exercise.id], stage=stage or 0)
 

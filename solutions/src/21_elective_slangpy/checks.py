@@ -46,9 +46,13 @@ def _require_hill(module: Any) -> Any:
             f"`hill` takes ({', '.join(parameters)}).",
             repair="It should take three plain floats, `x`, `height` and `width`, and return a float.",
         )
-    if not found.differentiable:
-        raise WrongKind("`hill` has no backward pass.", "It is not marked `[Differentiable]`.")
     return module.hill
+
+
+def _run_backward(module: Any, *inputs: Any, result: Any) -> None:
+    if not module.layout.find_function_by_name("hill").differentiable:
+        raise WrongKind("`hill` has no backward pass.", "It is not marked `[Differentiable]`.")
+    module.hill.bwds(*inputs, _result=result)
 
 
 @staged
@@ -78,7 +82,7 @@ def _slangpy_port(module: Any) -> Steps:
             "The order is `x`, `height`, `width`.",
             suspects,
         )
-        yield Step(GRADIENT, hill.bwds, inputs[0], inputs[1], width, _result=result)
+        yield Step(GRADIENT, _run_backward, module, *inputs, width, result=result)
         constant = "It is being treated as a constant. Only `width` should be `no_diff`."
         got_x, got_height = (torch.from_numpy(each.grad.to_numpy()) for each in inputs)
         suspects = {
@@ -100,14 +104,15 @@ def _slangpy_backward(backward: Any) -> Steps:
     require_function(backward, "square_backward")
 
     def compare(x: Tensor, y_grad: Tensor, advice: str = "") -> None:
-        got = backward(x, y_grad)
-        _require_bwds()
+        _, (right,) = reference_vjp(torch.square, [x], y_grad)
         suspects = {
             _ZEROED: torch.zeros(len(x)),
             "That is what a seed of ones would give. Is `y_grad` the seed?": 2 * x,
-            "Those are the values of `x`. Its adjoint is in `.grad`.": x,
+            "Those are the values of `x`. Its adjoint is in `.grad`.": x.clone(),
         }
-        expect("x_grad", got, reference_vjp(torch.square, [x], y_grad)[1][0], advice, suspects)
+        got = backward(x, y_grad)
+        _require_bwds()
+        expect("x_grad", got, right, advice, suspects)
 
     for n in (7, 1, 2051):
         yield Step(GRADIENT, compare, uniform(n), uniform(n))

@@ -29,7 +29,7 @@ from course_lib.verify import (
     uniform,
 )
 from course_tools.grading.marking.credit import stage_reached
-from tests.support.classroom import LESSON, grade, hand_in, private_lesson
+from tests.support.classroom import LESSON, grade, hand_in, private_lesson, table, with_file
 from tests.support.course import LESSONS
 
 
@@ -289,3 +289,15 @@ def test_the_message_says_when_a_hidden_case_is_what_failed(tmp_path, monkeypatc
     pages = {name: (tmp_path / f"out/feedback/{name}.html").read_text("utf-8") for name in answers}
     assert "Your answer passes the visible check. It fails a hidden case" in pages["hidden"]
     assert "hidden case" not in pages["visible"]
+
+
+@pytest.mark.integration
+def test_a_crash_in_a_hidden_case_keeps_the_credit_for_the_visible_ones(tmp_path, monkeypatch):
+    folder = private_lesson(tmp_path / "mine" / "quiz")
+    monkeypatch.setenv("COURSE_PATH", str(folder.parent))
+    blank = LessonFolder.read(folder, folder).notebook(False).read_bytes()
+    answer = b"return y_grad * x.sigmoid() if x.max() < 100 else __import__('os')._exit(1)"
+    hand_in(tmp_path, {"ada/quiz.ipynb": blank.replace(b"raise NotImplementedError", answer)})
+    assignment = 'title = "HW"\nlessons = ["quiz"]\npartial_credit = true\n[points]\nsoftplus-backward = 3'
+    grade(tmp_path, *with_file(tmp_path, "assignment", assignment))
+    assert [float(row["score"]) for row in table(tmp_path, "exercises.csv")] == [2]

@@ -14,8 +14,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from course_tools.workspace import bootstrap
 from course_lib.catalogue.finding import CHECKOUT
+from course_tools.workspace import bootstrap
 
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text("utf-8"))["project"]
 REQUIREMENTS = [
