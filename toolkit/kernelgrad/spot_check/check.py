@@ -1,0 +1,184 @@
+"""The spot check's interface, and what it remembers of one kernel."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from ..audit.tensors import is_continuous, parts_per_element
+from .confirmation import Fault
+from .probe import Backward, Forward, ForwardMode, Probe, Reverse, Tangents, joined
+from .screening import ReverseScreening, Verdict, screen_forward_mode
+
+_MOST_CALLS = 100  # that are looked at, with those that give nothing to measure
+_MOST_TRIES = 8  # that are measured
+_FALSE_ALARM_TRIES = 3  # following an alarm takes many launches
+
+
+class WrongDerivative(RuntimeError):
+    """A derivative clearly disagrees with the slope of its own forward pass."""
+
+
+class SpotCheck:
+    """Checks the first derivatives of one kernel or layer. Keep one for each, and for each mode.
+
+    The functions that it is given get new copies of the inputs, which they may overwrite. They must change nothing
+    that their caller can see, and must not reuse the memory of a result. An error that they raise at moved inputs
+    leaves the check undecided.
+
+    Args:
+        subject: Starts the error, as in `"kernel 'square.bwd'"`.
+        causes: Sentences on what is likely to be wrong, or a function that gives them.
+        switch: Ends the sentence "To turn this check off, ...".
+        eps: The epsilon of the arithmetic inside, if that is coarser than the tensors' own.
+
+    Attributes:
+        is_due: Whether the next derivative should be checked. It is false once every input has passed, after
+            8 undecided tries, and while the check itself runs. After a refusal it stays true.
+
+    Example:
+        >>> check = SpotCheck("the layer", causes="Is a factor missing?", switch="pass check=False")
+        >>> def forward(values):
+        ...     return [values[0] ** 2]
+        >>> def backward(values, seeds):
+        ...     return [values[0] * seeds[0]]
+        >>> if check.is_due:
+        ...     check.reverse(forward, backward, {"x": torch.tensor([3.0])}, seeds=[torch.ones(1)])
+        Traceback (most recent call last):
+        WrongDerivative: the layer gives a wrong gradient for x: at x[0] it gives 3, but ... has a slope of 6...
+    """
+
+    def __init__(self, subject: str, causes: str | Callable[[], str], switch: str, eps: float = 0.0) -> None:
+        self.subject = subject
+        self.causes = causes
+        self.switch = switch
+        self.eps = eps
+        self.is_due = True
+        self._passed: set[tuple[str, int]] = set()  # an input's name, and an output's place
+        self._calls = 0
+        self._tries = 0
+        self._has_refused = False
+
+    def reverse(
+        self,
+        forward: Forward,
+        backward: Backward,
+        inputs: Mapping[str, Tensor],
+        seeds: Sequence[Tensor | None],
+        gradients: Sequence[Tensor | None] | None = None,
+        *,
+        outputs: Sequence[Tensor] | None = None,
+        more_inputs: bool = False,
+    ) -> None:
+        """Check a backward pass.
+
+        Args:
+            forward: From a list of inputs to the outputs.
+            backward: From lists of inputs and of seeds to each input's gradient, or None for 0. It is called
+                when the check needs another seed, and to confirm an alarm.
+            inputs: The tensors to check, by name, as they were before the forward pass. Leave out any whose
+                gradient differs on purpose or was not asked for: the two functions supply those themselves.
+            seeds: The upstream gradient of each output, or None for an output that never has one.
+            gradients: What the backward pass gave for these seeds, or None to have it computed.
+            outputs: What the forward pass gave, if that is at hand. It saves a launch.
+            more_inputs: Whether a later call may bring inputs that this one lacks. The check then stays due.
+
+        Raises:
+            WrongDerivative: If one element's gradient clearly differs from the measured slope.
+        """
+        live = [place for place, seed in enumerate(seeds) if seed is not None and seed.numel()]
+        seeded = [place for place, seed in enumerate(seeds) if seed is not None and seed.any()]
+
+        def measure(pending: list[int]) -> tuple[Probe, Verdict]:
+            probe = Probe(forward, inputs, outputs, self.eps, seed=self._tries)
+            given = None if gradients is None else joined(gradients, probe.inputs)
+            screening = ReverseScreening(probe, Reverse(probe, backward), joined(seeds, probe.outputs), given)
+            return probe, screening.run(pending)
+
+        self._try(measure, "gradient", inputs, seeded, live, more_inputs)
+
+    def forward_mode(
+        self,
+        forward: Forward,
+        tangents: Tangents,
+        inputs: Mapping[str, Tensor],
+        *,
+        outputs: Sequence[Tensor] | None = None,
+        more_inputs: bool = False,
+    ) -> None:
+        """Check a forward-mode pass, with tangents that the check chooses.
+
+        Args:
+            forward: As for `reverse`.
+            tangents: From lists of inputs and of their tangents to each output's tangent, or None for 0.
+            inputs: As for `reverse`. Leave out any whose tangent is 0.
+            outputs: As for `reverse`.
+            more_inputs: As for `reverse`.
+
+        Raises:
+            WrongDerivative: If one element's derivative clearly differs from the measured slope.
+        """
+
+        def measure(pending: list[int]) -> tuple[Probe, Verdict]:
+            probe = Probe(forward, inputs, outputs, self.eps, seed=self._tries)
+            if not len(probe.centre):
+                return probe, Verdict()
+            return probe, screen_forward_mode(probe, ForwardMode(probe, tangents), pending)
+
+        self._try(measure, "derivative", inputs, [0], [0], more_inputs)
+
+    def skip(self) -> None:
+        """Count a call that could not be checked as an undecided try."""
+        self._tries += 1
+        self.is_due = self._has_refused or (self.is_due and self._tries < _MOST_TRIES)
+
+    def _try(
+        self,
+        measure: Callable[[list[int]], tuple[Probe, Verdict]],
+        noun: str,
+        inputs: Mapping[str, Tensor],
+        seeded: list[int],
+        live: list[int],
+        more_inputs: bool,
+    ) -> None:
+        names = list(inputs)
+        checkable = [name for name in names if is_continuous(inputs[name]) and inputs[name].numel()]
+        pending = [names.index(name) for name in checkable if not self._has_passed(name, seeded)]
+        self._calls += 1
+        if pending:
+            self._tries += 1
+            self.is_due = False  # the functions may come back through the caller's own check
+            try:
+                probe, verdict = measure(pending)
+            finally:
+                self.is_due = True
+            if verdict.fault:
+                # Other data could hide the fault, so no pass is remembered from now on.
+                self._has_refused = True
+                self._passed.clear()
+                raise WrongDerivative(self._message(probe, verdict.fault, noun))
+            if verdict.had_false_alarm:
+                self._tries += _FALSE_ALARM_TRIES - 1
+            if not self._has_refused:
+                self._passed.update((names[index], place) for index in verdict.cleared for place in seeded)
+        has_passed = bool(checkable and live) and all(self._has_passed(name, live) for name in checkable)
+        is_spent = self._tries >= _MOST_TRIES or self._calls >= _MOST_CALLS
+        self.is_due = self._has_refused or not (is_spent or (has_passed and not more_inputs))
+
+    def _has_passed(self, name: str, outputs: list[int]) -> bool:
+        return all((name, place) in self._passed for place in outputs)
+
+    def _message(self, probe: Probe, fault: Fault, noun: str) -> str:
+        index = next(index for index, span in enumerate(probe.input_spans) if fault.position < span.stop)
+        name, tensor = probe.names[index], probe.inputs[index]
+        offset = (fault.position - probe.input_spans[index].start) // parts_per_element(tensor)
+        element = name
+        if tensor.ndim:
+            coordinates = torch.unravel_index(torch.tensor(offset, device="cpu"), tensor.shape)
+            element += f"[{', '.join(str(int(coordinate)) for coordinate in coordinates)}]"
+        causes = self.causes if isinstance(self.causes, str) else self.causes()
+        return (
+            f"{self.subject} gives a wrong {noun} for {name}: at {element} it gives {fault.claimed + 0.0:.4g}, "
+            f"but its own forward pass has a slope of {fault.measured + 0.0:.4g} there.\n"
+            f"{causes}\nTo turn this check off, {self.switch}."
+        )
