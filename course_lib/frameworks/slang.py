@@ -32,4 +32,6 @@ def watch(stack: ExitStack, record: Record) -> None:
         record(launch.kernel_name, launch.mode == "bwd", inspection.source(launch.module))
 
     stack.enter_context(inspection.always_checked())
+    # A check has a reference, and can say more about a wrong gradient than the spot check can.
+    stack.enter_context(inspection.without_spot_check())
     stack.enter_context(inspection.on_launch(seen))

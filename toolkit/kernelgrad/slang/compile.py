@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from . import cache, hints, imports, registers, toolchain
+from .builtin_slopes import with_right_slopes
 from .code import Code
-from .flaws import flaw
+from .flaws import checking_facts, flaw
 from .listing import Line, Listing
+from .outline import Outline
 from .repairs import INVALID, BeyondRepair, Repairs
 from .resident import run_slangc
 from .signature import host_functions, signatures
@@ -106,6 +108,8 @@ def _build(source: Source, headers: Path, out: Path) -> None:
         before, found, generated = (out / "kernels.cu").read_text("utf-8").partition(prelude)
         if not found:
             raise CompileError(f"The output of {toolchain.slangc()} does not start with its CUDA prelude.")
+        if source.repair:
+            generated = with_right_slopes(generated)
         return Listing(before, generated, lambda name: original(Path(name), imported, out))
 
     def labelled(text: str) -> str:
@@ -148,10 +152,16 @@ def _build(source: Source, headers: Path, out: Path) -> None:
     program, entries, kernels = translate(code, parameters, origins)
     written = None if precompiled else "\n".join(texts.values())
     miscopied = registers.miscopied(dump)
+    outline = Outline([*texts.values(), *source.macros])
     for name, kernel in kernels.items():
+        reached = outline.reached(name)
+        can_check = source.repair and not precompiled  # whose author may have meant any derivative
+        kernel["checking"] = checking_facts(code, name, reached) if can_check else None
         for mode, facts in kernel["modes"].items():
             facts["flaw"] = (
-                flaw(code, name, mode, parameters[name], written, miscopied) if source.repair else None
+                flaw(code, name, mode, parameters[name], written, reached, miscopied)
+                if source.repair
+                else None
             )
     about = {
         "cuda": generated.text,

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import struct
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -25,7 +26,9 @@ _API = (
     ctypes.pythonapi.PyEval_RestoreThread,
     ctypes.pythonapi.PyErr_CheckSignals,
 )
-_PYTHON = (ctypes.c_void_p * 3)(*(ctypes.cast(function, ctypes.c_void_p) for function in _API))
+_API_ADDRESSES = [ctypes.cast(function, ctypes.c_void_p).value for function in _API]
+_PYTHON = struct.Struct("3Pd")  # those, and a time limit
+_NO_LIMIT = _PYTHON.pack(*_API_ADDRESSES, 0)
 # An absent gradient has no elements, so a checked build reports any use; an unchecked one lands here.
 _NOWHERE = ctypes.create_string_buffer(64)
 
@@ -57,7 +60,17 @@ class CpuKernel:
         scalars = "".join(_scalar_format(type_) for type_ in types)
         self.request = struct.Struct("=6I6q" + f"Q{_VIEW.size}s" * len(self.tensors) + scalars)
 
-    def launch(self, library: Library, arguments: Arguments, block: Size, grid: Size) -> int:
+    def launch_within(
+        self, seconds: float, library: Library, arguments: Arguments, block: Size, grid: Size
+    ) -> None:
+        started = time.perf_counter()
+        self.launch(library, arguments, block, grid, _PYTHON.pack(*_API_ADDRESSES, seconds))
+        if time.perf_counter() - started > seconds:
+            raise TimeoutError(f"{self.title} was stopped after {seconds:.1f} seconds.")
+
+    def launch(
+        self, library: Library, arguments: Arguments, block: Size, grid: Size, python: bytes = _NO_LIMIT
+    ) -> int:
         """Returns the number of atomic additions into tensors, which only the race check counts."""
         if self.refusal:
             raise NotImplementedError(f"{self.title} uses {self.refusal}, which the CPU runner cannot do.")
@@ -89,7 +102,7 @@ class CpuKernel:
         header = (*block, *grid, threads, cores, self.stack, len(self.tensors), len(self.shared), grain)
         fault = Fault()
         request = self.request.pack(*header, *views, *arguments.scalars)
-        failed = getattr(library.handle, self.symbol)(request, _PYTHON, fault)
+        failed = getattr(library.handle, self.symbol)(request, python, fault)
         if failed:
             raise explain(fault, self.title, self.tensors, self.shared, arguments, block, grid, self.line)
         return fault[-1]

@@ -1,6 +1,7 @@
 """Hands a launch on CUDA tensors over to slangtorch."""
 
 import copy
+import functools
 import importlib
 import os
 import shutil
@@ -14,6 +15,7 @@ import torch
 
 from . import imports, toolchain
 from .arguments import Arguments
+from .builtin_slopes import with_right_slopes
 from .compile import compile_slang
 from .signature import Parameter
 from .source import Source
@@ -45,7 +47,7 @@ def load(source: Source, options: dict[str, Any]) -> Any:
         raise toolchain.MissingTool("CUDA tensors need slangtorch. Run: pip install slangtorch") from error
     if reason := problem():
         raise toolchain.MissingTool(reason)
-    _adapt(slangtorch)
+    _adapt(slangtorch, source.repair)
     # slangtorch's default is fast maths, under which a GPU would not give the CPU's values.
     options = {"cudaFastMath": False} | options
     # It appends to the lists that it is given.
@@ -76,22 +78,27 @@ def _import_slangtorch() -> Any:
             sys.modules["slangtorch"] = ours
 
 
-def _adapt(slangtorch: Any) -> None:
+def _adapt(slangtorch: Any, repair: bool = True) -> None:
     # It chose a compiler when it was imported.
     vars(slangtorch).update(
-        slangcPath=str(toolchain.slangc()), jit_compile=_build_extension, parseDepfile=_dependencies
+        slangcPath=str(toolchain.slangc()),
+        jit_compile=functools.partial(_build_extension, repair),
+        parseDepfile=_dependencies,
     )
     if not shutil.which("ninja"):  # pip installed it, but the environment may not have been activated
         os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
 
 
-def _build_extension(*args: Any, **options: Any) -> Any:
-    """slangtorch 1.3.22 asks for C++17, which would override the C++20 that PyTorch's headers need."""
+def _build_extension(repair: bool, name: str, sources: list[str], **options: Any) -> Any:
+    for file in map(Path, sources):
+        if repair and file.suffix == ".cu":
+            file.write_text(with_right_slopes(file.read_text("utf-8")), "utf-8")
+    # slangtorch 1.3.22 asks for C++17, which would override the C++20 that PyTorch's headers need.
     for key in ("extra_cflags", "extra_cuda_cflags"):
         options[key] = [flag for flag in options[key] or () if not flag.endswith("c++17")]
     # It would wait for ever on the marker that a killed build leaves. Its own lock keeps live builds apart.
     Path(options["build_directory"], "lock").unlink(missing_ok=True)
-    return importlib.import_module("slangtorch.util").jit_compile(*args, **options)
+    return importlib.import_module("slangtorch.util").jit_compile(name, sources, **options)
 
 
 def _dependencies(depfile: str) -> list[tuple[str, float]]:

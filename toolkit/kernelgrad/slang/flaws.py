@@ -1,9 +1,16 @@
-"""Kernels that slangc builds, but that cannot give what was asked for on any device."""
+"""Kernels that slangc builds, but that cannot give what was asked for on any device.
+
+The spot check finds most of these too. The rules also see a branch that its data does not take, a kernel whose
+derivative differs on purpose, and a `bwd_diff` inside a kernel.
+"""
 
 import re
 from collections import Counter
+from typing import Any
 
 from .code import Code
+from .deliberate_flaws import backward_only_functions, overwritten_parameter, plain_helpers
+from .outline import Definition, differs_on_purpose
 from .shared_flaws import shared_flaw
 from .signature import SUFFIXES, Parameter
 
@@ -12,7 +19,13 @@ _VARIABLE = r"(?<![\w.>])(?:_S\d+|[A-Za-z_]\w*_\d+)\b"
 
 
 def flaw(
-    code: Code, kernel: str, mode: str, parameters: list[Parameter], source: str | None, miscopied: set[str]
+    code: Code,
+    kernel: str,
+    mode: str,
+    parameters: list[Parameter],
+    source: str | None,
+    definitions: list[Definition],
+    miscopied: set[str],
 ) -> str | None:
     """The rest of a sentence that starts with the kernel's name. `source` is None if some is precompiled."""
     has_pairs = any(part.kind == "pair" for parameter in parameters for part in parameter.walk())
@@ -35,7 +48,9 @@ def flaw(
                 "an out or inout argument, and slangc keeps the gradient of only one trip. Return that value "
                 "instead, in a struct if there are several."
             )
-        if function := _backward_only(code, name):
+        if overwritten := overwritten_parameter(code, name, definitions):
+            return _overwrites(*overwritten)
+        if function := _backward_only(code, name, definitions):
             return (
                 f"needs the forward derivative of '{function}', which has only a backward one, so slangc would "
                 f"make its tangent 0. Give '{function}' a [ForwardDerivative], or mark it [Differentiable]."
@@ -45,12 +60,51 @@ def flaw(
     reached = code.reachable(twin) if twin in code.functions else []
     for name in reached:
         if name.startswith("s_fwd_") and (parameter := _overwritten(code.functions[name].text)):
-            return (
-                f"calls '{_written(name)}', which overwrites its inout parameter '{parameter}' with a value that "
-                "has no derivative. slangc, in plain slangtorch too, would keep the old value's derivative. "
-                "Make the parameter `out`, or assign that value in the caller."
-            )
+            return _overwrites(_written(name), parameter)
     return shared_flaw(code, f"__kernel__{kernel}{SUFFIXES[mode]}", twin, source)
+
+
+def checking_facts(code: Code, kernel: str, definitions: list[Definition]) -> dict[str, Any] | None:
+    """What the spot check must know of a kernel, or None if its derivative differs on purpose."""
+    helpers = plain_helpers(code, kernel, definitions)
+    if differs_on_purpose(definitions) and not helpers:
+        return None
+    text = code.text(f"__kernel__{kernel}")
+    causes = []
+    if helpers:
+        causes.append(
+            f"A value passes through {' and '.join(repr(helper) for helper in helpers)}, for which slangc has no "
+            "derivative. Mark a function [Differentiable], make a struct IDifferentiable, and write a built-in out."
+        )
+    else:
+        causes.append(
+            "A value passes through something with no derivative: a function without [Differentiable], a struct "
+            "that is not IDifferentiable, a TensorView, or a built-in such as smoothstep."
+        )
+    if "_loadOnce_" in text:
+        causes.append("loadOnce reads an element that is read more than once. Write x[i] for x.loadOnce(i).")
+    if "DiffTensorView_store" in text and "DiffTensorView_load" in text:
+        causes.append("The kernel reads an element that it has written, or two threads write the same one.")
+    if "for(;;)" in text:
+        causes.append(
+            "slangc is wrong about a loop. It can be where one element or field is assigned after a `break`: assign "
+            "the value whole. In an unchecked launch, the loop may also have outgrown its [MaxIters] bound."
+        )
+    listed = "".join(f"\n- {cause}" for cause in causes)
+    return {
+        "causes": f"Plain slangtorch gives the same derivative. Likely causes:{listed}\n"
+        "If the difference is meant, say so in the source, with detach() or no_diff.",
+        "uses_half": "__half" in text,
+        "stores_once": "_storeOnce_" in text,
+    }
+
+
+def _overwrites(function: str, parameter: str) -> str:
+    return (
+        f"calls '{function}', which overwrites its inout parameter '{parameter}' with a value that "
+        "has no derivative. slangc, in plain slangtorch too, would keep the old value's derivative. "
+        "Make the parameter `out`, or assign that value in the caller."
+    )
 
 
 def _written(name: str) -> str:
@@ -85,8 +139,8 @@ def _writes_an_argument(code: Code, function: str) -> bool:
     return any("*" in type_ and "TensorView" not in type_ for f in forms for type_, _ in f.parameters)
 
 
-def _backward_only(code: Code, name: str) -> str | None:
-    """slangc's stand-in for a forward derivative has no name, reads no tangent, and calls the function itself."""
+def _backward_only(code: Code, name: str, definitions: list[Definition]) -> str | None:
+    """slangc's stand-in for a forward derivative has no name, reads no tangent, and calls or inlines the function."""
     function = code.functions[name]
     # A backward kernel's body has no name either, and takes tensors.
     pairs = ("DiffPair",) if "s_bwdProp_" in function.text else ("DiffPair", "DiffTensorView")
@@ -97,13 +151,19 @@ def _backward_only(code: Code, name: str) -> str | None:
         or re.search(r"differential_\d+(?!\d| = )", function.text)
     ):
         return None
-    callees = code.reachable(name)[1:]
-    if not callees:
-        return None
-    original = _written(callees[0])
-    # Under [TreatAsDifferentiable] the backward derivative calls nothing: both are 0 on purpose.
-    backward = [other for other in code.functions if re.fullmatch(rf"s_bwdProp_{original}_\d+", other)]
-    return original if any(len(code.reachable(other)) > 1 for other in backward) else None
+    called = [_written(callee) for callee in code.reachable(name)[1:2]]
+    for original in called:
+        # Under [TreatAsDifferentiable] the backward derivative calls nothing: both are 0 on purpose.
+        backward = [other for other in code.functions if re.fullmatch(rf"s_bwdProp_{original}_\d+", other)]
+        if any(len(code.reachable(other)) > 1 for other in backward):
+            return original
+    inlined = (original for original in backward_only_functions(definitions) if original not in called)
+    is_meant = any(
+        re.search(rf"TreatAsDifferentiable[^;{{]*\b{original}\b", each.text)
+        for original in called
+        for each in definitions
+    )
+    return None if is_meant else next(inlined, None)
 
 
 def _overwritten(text: str) -> str | None:

@@ -14,6 +14,8 @@ _LESS = r"(?:(?<!<)<=|\s<\s|(?<=\b\d)<(?!<)|(?<=\.\d)<(?!<))"
 _MORE = r"(?:(?<!>)>=|\s>\s)"
 _CHAIN = re.compile(rf"{_LESS}{_OPERAND}<(?!<)(?!\w+(?:, *\w+)*>)|{_MORE}{_OPERAND}(?<!-)>(?!>)")
 
+_ENDS_IN_A_JUMP = re.compile(r"(?:^|[;}]|^\{|\belse)\s*(?:break|continue|return)\b[^;]*;\s*\}?$")
+
 
 def warnings(texts: dict[str, str]) -> Iterator[str]:
     """Mistakes that compile. `texts` are the sources, by the names that diagnostics give them."""
@@ -36,14 +38,43 @@ def errors(diagnostics: str, texts: dict[str, str], build: Path, in_binding: boo
         report += "\nslangtorch cannot bind a tensor of uint, of matrices or of structs. For uint, use int."
     elif in_binding and "array index out of bounds" in report:
         report += "\nslangtorch cannot bind a kernel that has no parameters."
-    crashed = not report or "E99997" in report
-    if crashed and re.search(r"\bwhile\b", without_comments("\n".join(texts.values()))):
-        hints.append(
-            "slangc is known to crash on a differentiable `while` loop that holds `continue` or another loop. "
-            "If there is one, write `for (; condition;)` for `while (condition)`."
-        )
+    if not any(hints) and (not report or re.search("E9999[79]", report)):
+        hints += _causes_of_a_crash(texts)
     parts = [*dict.fromkeys(hints), *warnings(texts), report or "slangc crashed, and gave no reason."]
     return "\n".join(filter(None, parts))
+
+
+def _causes_of_a_crash(texts: dict[str, str]) -> Iterator[str]:
+    for file, text in texts.items():
+        code = without_comments(text)
+        if (case := _case_that_falls_through(code)) is not None:
+            yield (
+                "slangc is known to crash on a differentiable `switch` in which one case falls through into the "
+                "next. End each case with `break` or `return`, or write the choice with `if`.\n"
+                + Line.of(file, text, code.count("\n", 0, case) + 1).quoted()
+            )
+        if re.search(r"\bwhile\b", code):
+            yield (
+                "slangc is known to crash on a differentiable `while` loop that holds `continue` or another loop. "
+                "If there is one, write `for (; condition;)` for `while (condition)`."
+            )
+
+
+def _case_that_falls_through(code: str) -> int | None:
+    """The position of a label whose statements do not plainly end in a jump, and that is not the last."""
+    open_labels: list[re.Match[str] | None] = [None]  # the latest label in each open block
+    for mark in re.finditer(r"[{}]|\bcase\b(?:::|[^:;])*:|\bdefault\s*:", code):
+        if mark[0] == "{":
+            open_labels.append(None)
+        elif mark[0] == "}":
+            open_labels = open_labels[:-1] or [None]
+        else:
+            if label := open_labels[-1]:
+                statements = code[label.end() : mark.start()].strip()
+                if statements and not _ENDS_IN_A_JUMP.search(statements):
+                    return label.start()
+            open_labels[-1] = mark
+    return None
 
 
 def _hint(message: str, texts: dict[str, str], build: Path) -> str | None:
@@ -59,6 +90,11 @@ def _hint(message: str, texts: dict[str, str], build: Path) -> str | None:
     file, number = build / place[1], int(place[2])
     text = texts.get(place[1]) or (file.read_text("utf-8-sig", "replace") if file.is_file() else "")
     *earlier, line = without_comments(text).split("\n")[:number]
+    if "E99999" in message and line[int(place[3]) - 1 :].startswith("%"):
+        return (
+            f"slangc crashes on `%` between differentiable floats (line {number}). "
+            "Write fmod(a, b) for a % b: it has the same value, and a derivative."
+        )
     shared = re.findall(r"\bgroupshared\b[^;\[]*\b(\w+)\s*[;\[]", "\n".join(earlier))
     if re.search("E41031|E41901", message) and set(shared) & set(re.findall(r"\w+", line)):
         return f"{REPAIR} detach() would only lose the gradient."

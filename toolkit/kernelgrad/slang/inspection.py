@@ -21,7 +21,7 @@ from typing import Any
 from . import cache, cuda, toolchain
 from .compile import CompileError, preludes
 from .load import load_source
-from .module import Launch, Module, RaceCheck, always_checked, on_launch, race_check
+from .module import Launch, Module, RaceCheck, always_checked, on_launch, race_check, without_spot_check
 from .races import MissedBarrier, Race
 
 __all__ = [
@@ -43,6 +43,7 @@ __all__ = [
     "race_check",
     "source",
     "stored_bytes",
+    "without_spot_check",
 ]
 
 

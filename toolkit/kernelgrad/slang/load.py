@@ -22,6 +22,7 @@ def loadModule(
     *,
     checkRaces: bool = False,
     repair: bool = True,
+    spotCheck: bool = True,
     fileName: PathLike | None = None,
     **options: Any,
 ) -> Module:
@@ -33,7 +34,8 @@ def loadModule(
         includePaths: More folders in which to look for imports, after the file's own.
         checked: If true, a launch on the CPU raises for an index out of range or an exceeded `[MaxIters]` bound.
         checkRaces: If true, a launch on the CPU raises for those mistakes and for a data race.
-        repair: If false, a derivative that slangc is known to get wrong runs as it is.
+        repair: If false, slangc's derivatives run as they are, with no repair, refusal or spot check.
+        spotCheck: If false, a kernel's first derivatives are not compared with the slope of its forward pass.
         fileName: slangtorch's name for `path`.
         **options: slangtorch's other options, such as `verbose`. They are passed on to it for CUDA tensors.
 
@@ -72,7 +74,7 @@ def loadModule(
     flags = tuple(options.get("extraSlangFlags") or ())
     text = file.read_text("utf-8-sig", "replace")
     source = Source(text, file.name, str(file), search, dict(defines or {}), flags, repair=bool(repair))
-    return _load(source, checked, checkRaces, options)
+    return _load(source, checked, checkRaces, spotCheck, options)
 
 
 def load_source(
@@ -83,6 +85,7 @@ def load_source(
     first_line: int = 1,
     races: bool = False,
     repair: bool = True,
+    spot_check: bool = True,
 ) -> Module:
     """Compile Slang text. Its imports are looked for in the working directory.
 
@@ -93,6 +96,7 @@ def load_source(
         first_line: The number that errors give to the first line of `text`.
         races: As `checkRaces` is for `loadModule`.
         repair: As for `loadModule`.
+        spot_check: As `spotCheck` is for `loadModule`.
 
     Returns:
         A module like that of `loadModule`.
@@ -112,7 +116,7 @@ def load_source(
         first_line=first_line,
         repair=repair,
     )
-    return _load(source, checked, races, {})
+    return _load(source, checked, races, spot_check, {})
 
 
 def clearShaderCaches() -> None:
@@ -126,14 +130,14 @@ def clearShaderCaches() -> None:
     """
 
 
-def _load(source: Source, checked: bool, races: bool, options: dict[str, Any]) -> Module:
+def _load(source: Source, checked: bool, races: bool, spot_check: bool, options: dict[str, Any]) -> Module:
     if races:
         checks = Checks.RACES
     elif checked:
         checks = Checks.INDICES
     else:
         checks = Checks.NONE
-    module = Module(source, checks, options)
+    module = Module(source, checks, spot_check, options)
     if module._compiled.warnings:
         print(module._compiled.warnings, file=sys.stderr)
     return module

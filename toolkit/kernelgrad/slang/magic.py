@@ -8,8 +8,8 @@ from typing import Any
 from .compile import CompileError
 from .load import load_source
 
-_USAGE = "The first line must be: %%slang NAME [-D KEY=VALUE] [--unchecked] [--races] [--no-repair]"
-_FLAGS = ("--unchecked", "--races", "--no-repair")
+_USAGE = "The first line must be: %%slang NAME [-D KEY=VALUE] [--unchecked] [--races] [--no-repair] [--no-spot-check]"
+_FLAGS = ("--unchecked", "--races", "--no-repair", "--no-spot-check")
 
 
 class NotCompiled:
@@ -35,7 +35,10 @@ def register(ipython: Any) -> None:
     """
 
     def slang(line: str, cell: str) -> None:
-        """%%slang NAME [-D KEY=VALUE] [--unchecked] [--races] [--no-repair]: binds the cell's module to NAME."""
+        """Compile the cell, and bind its module to NAME.
+
+        %%slang NAME [-D KEY=VALUE] [--unchecked] [--races] [--no-repair] [--no-spot-check]
+        """
         names, defines, flags = _parse(line)
         if not names or not names[0].isidentifier() or keyword.iskeyword(names[0]):
             raise CompileError(_USAGE)
@@ -49,6 +52,7 @@ def register(ipython: Any) -> None:
             first_line=2,
             races="--races" in flags,
             repair="--no-repair" not in flags,
+            spot_check="--no-spot-check" not in flags,
         )
 
     ipython.register_magic_function(slang, magic_kind="cell", magic_name="slang")

@@ -11,8 +11,10 @@ from typing import Any
 
 import torch
 
+from ..spot_check import SpotCheck
 from . import cuda
 from .arguments import Arguments, DiffTensorView
+from .checking import CheckedLaunch, new_check
 from .compile import compile_slang
 from .cpu import CpuKernel
 from .faults import Size
@@ -35,6 +37,7 @@ class RaceCheck:
 
 
 _always_checked = ContextVar("always_checked", default=False)
+_spot_checking = ContextVar("spot_checking", default=True)
 _race_check: ContextVar[RaceCheck | None] = ContextVar("race_check", default=None)
 _launch_hook: ContextVar[Callable[["Launch"], object] | None] = ContextVar("launch_hook", default=None)
 
@@ -54,6 +57,21 @@ def always_checked() -> Iterator[None]:
         yield
     finally:
         _always_checked.reset(token)
+
+
+@contextlib.contextmanager
+def without_spot_check() -> Iterator[None]:
+    """Within this context, no launch gets the spot check. This is for a test that has a reference of its own.
+
+    Example:
+        >>> with inspection.without_spot_check():
+        ...     module.square.bwd(x=(x, torch.zeros(3)), y=(y, torch.ones(3))).launchRaw((3, 1, 1), (1, 1, 1))
+    """
+    token = _spot_checking.set(False)
+    try:
+        yield
+    finally:
+        _spot_checking.reset(token)
 
 
 @contextlib.contextmanager
@@ -102,8 +120,11 @@ def on_launch(hook: Callable[["Launch"], object]) -> Iterator[None]:
 class Module:
     """Compiled Slang, as `loadModule` returns it. Its attributes are the source's kernels and argument structs."""
 
-    def __init__(self, source: Source, checks: Checks, cuda_options: dict[str, Any]) -> None:
+    def __init__(
+        self, source: Source, checks: Checks, spot_check: bool, cuda_options: dict[str, Any]
+    ) -> None:
         self._source = source
+        self._spot_check = spot_check
         self._checks = checks
         self._cuda_options = cuda_options
         self._compiled = compile_slang(source)
@@ -163,6 +184,14 @@ class Kernel:
             )
             for mode, facts in about["modes"].items()
         }
+        self.checking = about["checking"]
+        scalars = [
+            part for parameter in self.parameters for part in parameter.walk() if part.kind == "scalar"
+        ]
+        self._flags = [place for place, part in enumerate(scalars) if part.type == "bool"]
+        self._spot_checks: dict[tuple, SpotCheck] = {}
+        # The modes whose launches may still need the spot check.
+        self.unproven = {"bwd", "fwd"} if module._spot_check and self.checking else set()
 
     def __call__(self, /, *positional: Any, **values: Any) -> "Launch":
         return self._bind("forward", positional, values)
@@ -178,6 +207,16 @@ class Kernel:
 
     def title(self, mode: str) -> str:
         return f"kernel '{self.name}'" if mode == "forward" else f"kernel '{self.name}.{mode}'"
+
+    def spot_check(self, arguments: Arguments) -> SpotCheck:
+        """Each setting of the bool arguments has its own, since it selects other code."""
+        key = (arguments.mode, *[arguments.scalars[place] for place in self._flags])
+        if key not in self._spot_checks:
+            self._spot_checks[key] = new_check(self.title(arguments.mode), self.checking)
+        check = self._spot_checks[key]
+        if not check.is_due and not self._flags:
+            self.unproven.discard(arguments.mode)
+        return check
 
     def _line(self, site: int) -> Line | None:
         if site not in self._lines:
@@ -229,35 +268,70 @@ class Launch:
             blockSize: The threads in a block, as a tuple of three integers.
             gridSize: The blocks in the grid, as a tuple of three integers.
 
+        Raises:
+            RuntimeError: If this is a `.bwd` or `.fwd` that the spot check finds wrong.
+
         Example:
             >>> module.square(x=x, y=y).launchRaw(blockSize=(3, 1, 1), gridSize=(1, 1, 1))
             >>> y
             tensor([0., 1., 4.])
         """
-        kernel = self._kernel.cpu[self.mode]
-        arguments = self._arguments
-        _check_sizes(kernel.title, blockSize, gridSize)
+        _check_sizes(self._kernel.cpu[self.mode].title, blockSize, gridSize)
         if hook := _launch_hook.get():
             hook(self)
+        if self.mode in self._kernel.unproven and (check := self._due_check()):
+            self._run_with_spot_check(check, blockSize, gridSize)
+        else:
+            self._run(blockSize, gridSize)
+
+    def _run(self, block: Size, grid: Size) -> None:
+        kernel = self._kernel.cpu[self.mode]
+        arguments = self._arguments
         incomplete = False
         for tensor in arguments.tensors:
             if tensor is None:
                 # Only a checked build notices that a derivative touches a gradient that was left out.
                 incomplete = self.mode != "forward"
             elif not tensor.is_cpu:
-                return self._launch_on_gpu(blockSize, gridSize)
+                return self._launch_on_gpu(arguments, block, grid)
         checks = self.module._checks
         if watcher := _race_check.get():
             checks = Checks.RACES
         elif checks is Checks.NONE and (incomplete or _always_checked.get()):
             checks = Checks.INDICES
-        atomics = kernel.launch(self.module._library(checks), arguments, blockSize, gridSize)
+        atomics = kernel.launch(self.module._library(checks), arguments, block, grid)
         if watcher:
             watcher.atomics += atomics
 
-    def _launch_on_gpu(self, block: Size, grid: Size) -> None:
-        kernel = self._kernel.cpu[self.mode]
-        pairs = zip(kernel.tensors, self._arguments.tensors, strict=True)
+    def _due_check(self) -> SpotCheck | None:
+        check = self._kernel.spot_check(self._arguments)
+        if not (check.is_due and _spot_checking.get()):
+            return None
+        tensors = [tensor for tensor in self._arguments.tensors if tensor is not None]
+        if any(tensor.layout is not torch.strided or tensor.is_meta for tensor in tensors):
+            return None  # the launch will refuse it
+        # A CUDA graph that is being recorded allows no value to be read.
+        is_recording = any(tensor.is_cuda for tensor in tensors) and torch.cuda.is_current_stream_capturing()
+        return None if is_recording else check
+
+    def _run_with_spot_check(self, check: SpotCheck, block: Size, grid: Size) -> None:
+        on_cpu = all(tensor is None or tensor.is_cpu for tensor in self._arguments.tensors)
+
+        def run_on_copies(arguments: Arguments, most_seconds: float) -> None:
+            if not on_cpu:
+                return self._launch_on_gpu(arguments, block, grid)
+            # Always a checked build, since a moved input can move an index.
+            library = self.module._library(max(self.module._checks, Checks.INDICES))
+            self._kernel.cpu[arguments.mode].launch_within(most_seconds, library, arguments, block, grid)
+
+        stores_once = self._kernel.checking["stores_once"]
+        checked = CheckedLaunch(self._kernel.parameters, self._arguments, run_on_copies, stores_once)
+        self._run(block, grid)
+        checked.check(check)
+
+    def _launch_on_gpu(self, arguments: Arguments, block: Size, grid: Size) -> None:
+        kernel = self._kernel.cpu[arguments.mode]
+        pairs = zip(kernel.tensors, arguments.tensors, strict=True)
         devices = {tensor.device: parameter.label for parameter, tensor in pairs if tensor is not None}
         device = next(iter(devices))
         if len(devices) > 1 or device.type != "cuda":
@@ -265,15 +339,15 @@ class Launch:
             raise ValueError(f"{kernel.title}: {places}. Put every tensor on the CPU, or on one CUDA device.")
         if self.module._checks is Checks.RACES:
             warnings.warn(
-                f"{kernel.title} is not checked for races, since its tensors are on a GPU.", stacklevel=3
+                f"{kernel.title} is not checked for races, since its tensors are on a GPU.", stacklevel=4
             )
         if 0 in grid:  # what empty tensors give, and CUDA refuses
             return
         with torch.cuda.device(device):  # slangtorch launches on the current device's stream
             function = getattr(self.module._slangtorch, self.kernel_name)
-            if self.mode != "forward":
-                function = getattr(function, self.mode)
-            function(**cuda.keywords(self._kernel.parameters, self._arguments)).launchRaw(block, grid)
+            if arguments.mode != "forward":
+                function = getattr(function, arguments.mode)
+            function(**cuda.keywords(self._kernel.parameters, arguments)).launchRaw(block, grid)
 
 
 def _check_sizes(title: str, block: Size, grid: Size) -> None:

@@ -6,7 +6,7 @@ from .code import Code
 from .shared import Accesses, Shared, shared_variables
 from .source import without_comments
 
-_ARGUMENTS = r"(?:[^();]|\((?:[^();]|\([^();]*\))*\))*"  # with brackets two deep
+ARGUMENTS = r"(?:[^();]|\((?:[^();]|\([^();]*\))*\))*"  # with brackets two deep
 REPAIR = (
     "slangc cannot differentiate through groupshared memory. Keep the stores, the barriers and the loads in one "
     "helper that returns the result, and give it a [BackwardDerivative]; or write the backward kernel yourself."
@@ -42,9 +42,9 @@ def _dropped_gradient(code: Code, forward: str, source: str | None) -> str | Non
     for name in code.reachable(forward):
         if not name.startswith("s_fwd_"):
             continue
-        for helper in _given_derivatives(code, name):
+        for helper in given_derivatives(code, name):
             written = re.sub(r"_\d+$", "", helper)
-            mention = rf"(?:no_diff\s+)?\b{written}\s*\({_ARGUMENTS}"
+            mention = rf"(?:no_diff\s+)?\b{written}\s*\({ARGUMENTS}"
             mentions = "".join(re.findall(mention, without_comments(source)))
             meant = re.search(r"\b(?:detach|no_diff)\b", mentions)
             # A derivative that was written by hand is not part of the kernel itself.
@@ -58,7 +58,7 @@ def _dropped_gradient(code: Code, forward: str, source: str | None) -> str | Non
     return None
 
 
-def _given_derivatives(code: Code, name: str) -> list[str]:
+def given_derivatives(code: Code, name: str) -> list[str]:
     """The functions with no derivative to which a forward derivative passes a value that has one."""
     text = code.functions[name].text
     active = set(re.findall(r"\bDiff(?:Pair|TensorView)\w* [ *]*(\w+)", text))
@@ -70,7 +70,7 @@ def _given_derivatives(code: Code, name: str) -> list[str]:
     for callee, arguments in re.findall(r"\b(\w+_\d+)\((.*)\);$", text, re.M):
         if callee in code.functions and not callee.startswith("s_fwd_"):
             pairs = zip(code.functions[callee].parameters, _split(arguments), strict=False)
-            passed = (value for (type_, _), value in pairs if _is_floating(code, type_))
+            passed = (value for (type_, _), value in pairs if is_floating(code, type_))
             if any(active.intersection(re.findall(r"\w+", value)) for value in passed):
                 helpers.append(callee)
     return helpers
@@ -89,11 +89,11 @@ def _split(arguments: str) -> list[str]:
     return parts
 
 
-def _is_floating(code: Code, type_: str) -> bool:
+def is_floating(code: Code, type_: str) -> bool:
     if re.search(r"float|double|half|DiffTensorView", type_):
         return True
     fields = (field for word in re.findall(r"\w+", type_) for field, _ in code.structs.get(word, ()))
-    return any(_is_floating(code, field) for field in fields)
+    return any(is_floating(code, field) for field in fields)
 
 
 def _stored_by(code: Code, helper: str) -> Shared | None:
@@ -103,5 +103,5 @@ def _stored_by(code: Code, helper: str) -> Shared | None:
     marked = "".join(
         accesses.marked(f.text) for name, f in reversed(code.functions.items()) if name in reached
     )
-    floating = (variable for variable in shared_variables(code, helper) if _is_floating(code, variable.type))
+    floating = (variable for variable in shared_variables(code, helper) if is_floating(code, variable.type))
     return next(floating, None) if re.search(r"WRITING|\batomic\w+\([^;]*&", marked) else None

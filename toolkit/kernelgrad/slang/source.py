@@ -22,6 +22,15 @@ class Source:
         """The text, with each line at the number that errors give it."""
         return "\n" * (self.first_line - 1) + self.text
 
+    @property
+    def macros(self) -> list[str]:
+        """Those from `defines` and from -D flags, as source."""
+        flags = [flag[2:].replace("=", " ", 1) for flag in self.flags if flag.startswith("-D")]
+        return [
+            f"#define {macro}"
+            for macro in (*(f"{key} {value}" for key, value in self.defines.items()), *flags)
+        ]
+
     def slangc_options(self, build: Path) -> list[str]:
         defines = [f"-D{key}" if value is None else f"-D{key}={value}" for key, value in self.defines.items()]
         # These change no value, and would hide the lines and faults that we look for.

@@ -127,10 +127,19 @@ class SpotCheck:
 
         self._try(measure, "derivative", inputs, [0], [0], more_inputs)
 
-    def skip(self) -> None:
-        """Count a call that could not be checked as an undecided try."""
-        self._tries += 1
-        self.is_due = self._has_refused or (self.is_due and self._tries < _MOST_TRIES)
+    def skip(self, is_free: bool = False) -> None:
+        """Count a call that could not be checked.
+
+        Args:
+            is_free: Whether that was plain without a launch, as for a seed of zeros. Such a call uses up no try.
+        """
+        self._calls += 1
+        if not is_free:
+            self._tries += 1
+        self.is_due = self._has_refused or (self.is_due and not self._is_spent())
+
+    def _is_spent(self) -> bool:
+        return self._tries >= _MOST_TRIES or self._calls >= _MOST_CALLS
 
     def _try(
         self,
@@ -145,8 +154,9 @@ class SpotCheck:
         checkable = [name for name in names if is_continuous(inputs[name]) and inputs[name].numel()]
         pending = [names.index(name) for name in checkable if not self._has_passed(name, seeded)]
         self._calls += 1
-        if pending:
+        if seeded and inputs:
             self._tries += 1
+        if pending:
             self.is_due = False  # the functions may come back through the caller's own check
             try:
                 probe, verdict = measure(pending)
@@ -162,8 +172,7 @@ class SpotCheck:
             if not self._has_refused:
                 self._passed.update((names[index], place) for index in verdict.cleared for place in seeded)
         has_passed = bool(checkable and live) and all(self._has_passed(name, live) for name in checkable)
-        is_spent = self._tries >= _MOST_TRIES or self._calls >= _MOST_CALLS
-        self.is_due = self._has_refused or not (is_spent or (has_passed and not more_inputs))
+        self.is_due = self._has_refused or not (self._is_spent() or (has_passed and not more_inputs))
 
     def _has_passed(self, name: str, outputs: list[int]) -> bool:
         return all((name, place) in self._passed for place in outputs)

@@ -82,6 +82,7 @@ class _Element:
         self.axis = torch.zeros_like(point)
         self.axis[position] = 1
         self.centre = probe.outputs_at(point)
+        self.affected = torch.zeros_like(self.centre, dtype=torch.bool)  # the outputs that any step has moved
 
     def claim(self, offset: float = 0.0) -> float:
         return self.derivative.along(self.point + offset * self.axis, self.axis, self.weights)
@@ -93,9 +94,9 @@ class _Element:
 
     def fault(self) -> Fault | None:
         claim = self.claim()
-        # Short steps follow a sharp bend. Long ones show a term that rounding swallows, as in exp(x) - 1 near 0.
+        # Long steps show a term that rounding swallows, as in exp(x) - 1 near 0. Short ones follow a sharp bend.
         longest = 1 if self.probe.eps > FLOAT32_EPS else 8
-        ladders = [_Ladder(self, self.size or 1e-3), _Ladder(self, longest * max(self.size, 1))]
+        ladders = [_Ladder(self, longest * max(self.size, 1)), _Ladder(self, self.size or 1e-3)]
         accusing = [ladder for ladder in ladders if ladder.contradicts(claim)]
         if not accusing:
             return None
@@ -154,7 +155,8 @@ class _Ladder:
         moves_both_ways = least_moves[0].isfinite() & least_moves[1].isfinite()
         self.stairs = torch.where(starts_still & moves_both_ways, least, 0)
         self.last_places = eps * element.centre.abs()
-        self.rounding = weighted_norm(0.4 * self.last_places, element.weights * least.isfinite())
+        element.affected |= least.isfinite()
+        self.rounding = weighted_norm(0.4 * self.last_places, element.weights * element.affected)
         noise = max(self.rounding, weighted_norm(self.stairs, element.weights) / 2)
         slope, error, _, best_rung = _best_slope(
             self.ahead[:, None], self.behind[:, None], self.steps.new_tensor([noise]), rungs

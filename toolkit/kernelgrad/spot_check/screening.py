@@ -38,17 +38,18 @@ class _Group:
 
 def _sharp_enough(probe: Probe) -> float:
     """The largest error, as a share of the derivative, with which agreement counts as a pass."""
-    return max(0.01, 4 * probe.eps**0.5)
+    return max(0.02, 4 * probe.eps**0.5)
 
 
 def _adapted(probe: Probe, group: _Group, bend: float, rounding: float, signal: float) -> list[_Group]:
     """What to try after a glance that was too blurred to pass."""
-    aim = _sharp_enough(probe) * signal / 4
     if bend <= 4 * rounding:
+        aim = _sharp_enough(probe) * signal / 8
         return [replace(group, share=group.share * min(max(rounding / aim, 8), 1e8))]
     if len(group.inputs) > 1 and not bend < signal:  # one of them may hold indices
         return [replace(group, inputs=half) for half in _halves(group.inputs)]
-    return [replace(group, share=group.share * (max(aim / bend, 0.005) if bend < signal else 0.03))]
+    balance = (rounding / bend) ** 0.5 if bend < signal else 0.03  # at which the two errors would be equal
+    return [replace(group, share=group.share * max(balance, 0.005))]
 
 
 def _halves(inputs: list[int]) -> list[list[int]]:
@@ -56,8 +57,8 @@ def _halves(inputs: list[int]) -> list[list[int]]:
     return [half for half in (inputs[:middle], inputs[middle:]) if half]
 
 
-def _is_mostly_smooth(glance: Glance, watched: Tensor) -> bool:
-    return int((watched & ~glance.is_smooth).sum()) <= _MOST_ROUGH * int(watched.sum())
+def _is_mostly_smooth(glance: Glance, watched: Tensor, most_rough: float = _MOST_ROUGH) -> bool:
+    return int((watched & ~glance.is_smooth).sum()) <= most_rough * int(watched.sum())
 
 
 class ReverseScreening:
@@ -154,11 +155,14 @@ class ReverseScreening:
         blurred = replace(group, inputs=list(signals))
         if len(signals) < len(group.inputs) and bend > 4 * rounding:
             return [blurred]  # the others drowned them
-        return [*_adapted(self.probe, blurred, bend, rounding, min(signals.values())), second_opinion]
+        return _adapted(self.probe, blurred, bend, rounding, min(signals.values()))
 
     def _reseed_if_sharper(self, glance: Glance) -> None:
-        if self.is_reseeded or self.budget < _DERIVATIVE_COST + _GLANCE_COST:
+        if self.is_reseeded or self.budget < _DERIVATIVE_COST:
             return
+        is_first_glance = self.budget == _BUDGET - _GLANCE_COST
+        if is_first_glance and not _is_mostly_smooth(glance, self.seeded & glance.moved, most_rough=0.5):
+            return  # a shorter step may do better
         evened = self._evened(glance)
         is_sharper = weighted_norm(glance.error, self.seed) > 4 * weighted_norm(glance.error, evened)
         if is_sharper and evened[glance.moved].any():
@@ -212,7 +216,10 @@ def screen_forward_mode(probe: Probe, mode: ForwardMode, inputs: list[int]) -> V
         budget -= _GLANCE_COST + _DERIVATIVE_COST
         glance = Glance(probe, step)
         claimed = mode.change(probe.start, step)
-        if _scores(glance, claimed).max() > SUSPICIOUS:
+        watched = (glance.moved | (claimed != 0)) & probe.centre.isfinite()
+        is_smooth = _is_mostly_smooth(glance, watched)
+        can_try_shorter = not queue and budget >= _GLANCE_COST + _DERIVATIVE_COST
+        if (is_smooth or not can_try_shorter) and _scores(glance, claimed).max() > SUSPICIOUS:
             budget -= _GLANCE_COST
             glance.repeat()
             scores = _scores(glance, claimed)
@@ -224,17 +231,15 @@ def screen_forward_mode(probe: Probe, mode: ForwardMode, inputs: list[int]) -> V
                 verdict.cleared -= set(group.inputs)
                 return verdict
 
-        watched = (glance.moved | (claimed != 0)) & probe.centre.isfinite()
         signal = typical(claimed)
-        bend, rounding = (typical(part[watched]) for part in (glance.bend, glance.rounding))
-        is_sharp = bend + rounding < _sharp_enough(probe) * signal
-        if is_sharp and _is_mostly_smooth(glance, watched):
+        bend, rounding = float(glance.bend[watched].median()), float(glance.rounding[watched].median())
+        if is_smooth and bend + rounding < _sharp_enough(probe) * signal:
             verdict.cleared.update(group.inputs)
             queue.append(replace(group, is_second_opinion=True))
         elif signal > 0:
             queue += _adapted(probe, group, bend, rounding, signal)
         else:
-            queue.append(replace(group, share=group.share / 100 if bend > 8 * rounding else _LONGEST))
+            queue.append(replace(group, share=_LONGEST if is_smooth else group.share / 100))
     return verdict
 
 

@@ -193,11 +193,6 @@ def source(kernels: list[RandomKernel]) -> str:
     return macros + "".join(kernel.slang for kernel in kernels)
 
 
-def _length(v: Tensor) -> Tensor:
-    """NaN where Slang caps the square root's slope, so that the row is left out. At 0 both give a slope of 0."""
-    return v.norm() * (torch.nan if 0 < v.dot(v) < 1e-7 else 1)
-
-
 def _intrinsics(size: int, dtype: torch.dtype) -> dict[str, Callable[..., object]]:
     same = "sin cos tanh abs exp log sqrt rsqrt pow atan2 dot"
     return {name: getattr(torch, name) for name in same.split()} | {
@@ -209,13 +204,13 @@ def _intrinsics(size: int, dtype: torch.dtype) -> dict[str, Callable[..., object
         "pick": lambda test, a, b: a if test else b,
         "constant": lambda k: torch.tensor(k, dtype=dtype),
         "clamp": torch.clamp,
-        "distance": lambda a, b: _length(a - b),
+        "distance": lambda a, b: (a - b).norm(),
         "max": torch.maximum,
         "min": torch.minimum,
         "lerp": lambda a, b, t: a + (b - a) * t,
         "saturate": lambda a: a.clamp(0, 1),
-        "length": _length,
-        "normalize": lambda v: v / _length(v),
+        "length": torch.norm,
+        "normalize": lambda v: v / v.norm(),
         "reflect": lambda v, normal: v - 2 * v.dot(normal) * normal,
         "mul": lambda a, b: a @ b if b.ndim else a * b,
         "transpose": torch.t,

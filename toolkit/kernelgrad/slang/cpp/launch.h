@@ -7,6 +7,7 @@ struct Python {
     void* (*release)();
     void (*acquire)(void*);
     int (*check_signals)();
+    double most_seconds;  // after which the launch is abandoned, or 0 for no limit
 };
 
 constexpr double CHUNK_SECONDS = 2e-4, LONG_CHUNK_SECONDS = 4e-3, SIGNAL_SECONDS = 0.02;
@@ -29,7 +30,7 @@ struct Team {
     void* python_state;
     // Threads from `limit` on are abandoned. Earlier ones still run, so the first fault is the one reported.
     int64_t limit;
-    double last_signal_check;
+    double last_signal_check, started = last_signal_check;
     int64_t next = 0, chunks = 0, waits = 0, finished = 0, helper_count = 0;
     Helper* helpers = nullptr;
     int* locks = nullptr;
@@ -45,6 +46,7 @@ struct Team {
         interrupted = python.check_signals() != 0;  // the exception stays set, and ctypes raises it
         python_state = python.release();
         last_signal_check = seconds();
+        if (python.most_seconds && now - started > python.most_seconds) interrupted = true;
         if (interrupted) stop_at(0);
     }
     void enlist(Worker& worker) {
