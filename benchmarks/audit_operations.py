@@ -129,7 +129,11 @@ def cases(op: Any, dtype: torch.dtype = torch.float32) -> list[Case]:
 
 def by_audit(case: Case) -> str:
     report = audit(case.fn, *case.inputs)
-    return report.findings[0].kind if report.findings else "undecided" if report.undecided else "ok"
+    if report.findings:
+        return report.findings[0].kind
+    if report.unchecked:
+        return "unchecked"
+    return "undecided" if report.undecided else "ok"
 
 
 def by_gradcheck(case: Case, dtype: torch.dtype) -> str:
@@ -150,6 +154,10 @@ JUDGES: dict[str, Callable[[Case], str]] = {
     "`gradcheck`, float64": lambda case: by_gradcheck(case, torch.float64),
 }
 
+# The row of the table for each verdict that is no finding.
+SOUND_ROWS = {"ok": "", "undecided": "Undecided", "unchecked": "Nothing checked"}
+PLANTED_ROWS = {"ok": "Missed", "undecided": "Left undecided", "unchecked": "Left undecided"}
+
 
 def measure(chosen: list[Any]) -> None:
     tallies: dict[str, Counter[str]] = {judge: Counter() for judge in JUDGES}
@@ -160,19 +168,15 @@ def measure(chosen: list[Any]) -> None:
         verdicts = [{judge: verdict_of(case) for judge, verdict_of in JUDGES.items()} for case in sound]
         for case, by_judge in zip(sound, verdicts, strict=True):
             for judge, verdict in by_judge.items():
-                tallies[judge].update(
-                    ["Sound samples", {"ok": "", "undecided": "Undecided"}.get(verdict, "Alarms")]
-                )
+                tallies[judge].update(["Sound samples", SOUND_ROWS.get(verdict, "Alarms")])
             if (verdict := by_judge["`audit`, float32"]) != "ok":
                 print(f"{case.name}: {verdict}", flush=True)
         # An alarm that was there already would count as a fault found.
-        clean = [
-            c for c, v in zip(sound, verdicts, strict=True) if v["`audit`, float32"] in ("ok", "undecided")
-        ]
+        clean = [c for c, v in zip(sound, verdicts, strict=True) if v["`audit`, float32"] in SOUND_ROWS]
         for label, case in max(clean, key=lambda case: case.inputs[0].numel()).planted() if clean else ():
             for judge in ("`audit`, float32", "`gradcheck`, float64"):
                 verdict = JUDGES[judge](case)
-                outcome = {"ok": "Missed", "undecided": "Left undecided"}.get(verdict, "Found")
+                outcome = PLANTED_ROWS.get(verdict, "Found")
                 tallies[judge].update(["Planted faults", outcome])
                 if outcome != "Found" and judge.startswith("`audit"):
                     print(f"{case.name}, {label.lower()}: {verdict}", flush=True)
@@ -180,6 +184,7 @@ def measure(chosen: list[Any]) -> None:
     for line in (
         "Sound samples",
         "Alarms",
+        "Nothing checked",
         "Undecided",
         "Planted faults",
         "Found",

@@ -10,9 +10,11 @@ import torch
 
 from .baseline import Baseline, random_upstreams
 from .gradients import judge_gradients
-from .meter import Meter, OutOfCalls
+from .meter import FIRST_STAGE, Meter, OutOfCalls
+from .probe_captured import captured
 from .probe_forward_mode import forward_mode
 from .probe_frozen_input import frozen_input
+from .probe_kept_state import kept_state
 from .probe_kinks import wrong_subgradient
 from .probe_layout import layout
 from .probe_mutated_input import in_place_on_leaf, mutated_input
@@ -26,11 +28,13 @@ from .probe_shared_state import shared_state
 from .probe_unsaved_input import unsaved_input
 from .probe_unused_output import unused_output
 from .probe_written_grad import written_grad
-from .report import KINDS, Finding, Report
+from .report import KINDS, Finding, Report, Unchecked
 from .subject import FunctionRaised, Subject
 from .tensors import snapshot, with_margin
+from .warp_advice import struct_without_adjoint
 
-Outcomes = Iterator[Finding | str | None]  # a string says what is undecided
+Outcomes = Iterator[Finding | Unchecked | str | None]  # a string says what is undecided
+_GRADIENT_STAGE = "the gradient"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,10 +42,13 @@ class Audit:
     """An audit with options. Call it as you would call `audit`.
 
     Args:
-        strict: If true, a report is not ok while anything is undecided.
+        strict: If true, a report is not ok while anything is undecided. Without it, an undecided question
+            fails the report only if no part of it could be checked.
         ignore: The kinds of finding to leave out, such as `["layout"]`.
-        second_order: If true, the gradient of the backward pass is audited too.
-        forward_mode: If true, the outputs' tangents are compared with what backward implies.
+        second_order: If true, the gradient of the backward pass is audited too. A function that has none
+            is not ok.
+        forward_mode: If true, the outputs' tangents are compared with what backward implies. A function
+            that has none is not ok.
         max_calls: The most calls of the audited function. Whatever this cuts short is undecided.
 
     Raises:
@@ -92,12 +99,11 @@ class Audit:
                 for outcome in self._outcomes(subject, trusted):
                     if isinstance(outcome, str):
                         report.undecided.append(outcome)
+                    elif isinstance(outcome, Unchecked):
+                        report.undecided.append(outcome.text)
+                        report.unchecked.append(outcome.text)
                     elif outcome and outcome.kind not in self.ignore:
                         report.findings.append(outcome)
-            except OutOfCalls:
-                report.undecided.append(
-                    f"The audit stopped at `max_calls={self.max_calls}`, before it had finished {meter.stage}."
-                )
             finally:
                 subject.state.restore()
                 meter.clear()
@@ -107,17 +113,23 @@ class Audit:
         try:
             yield from self._first_calls(subject, reference)
         except FunctionRaised as failure:
-            raised = Finding("error", str(failure), exception=failure.error)
-            yield self._ending(in_place_on_leaf(failure.error) or raised)
+            explained = in_place_on_leaf(failure.error) or struct_without_adjoint(str(failure), failure.error)
+            yield self._ending(explained or Finding("error", str(failure), exception=failure.error))
+        except OutOfCalls:
+            stage = subject.meter.stage
+            text = f"The audit stopped at `max_calls={self.max_calls}`, before it had finished {stage}."
+            # Second derivatives and forward mode come last, so any stop leaves them open.
+            is_open = stage in (FIRST_STAGE, _GRADIENT_STAGE) or self.second_order or self.forward_mode
+            yield Unchecked(text) if is_open else text
 
     def _counts(self, finding: Finding | None) -> bool:
         return finding is not None and finding.kind not in self.ignore
 
-    def _ending(self, finding: Finding) -> Finding | str:
+    def _ending(self, finding: Finding) -> Finding | Unchecked:
         """To ignore a finding that ends the audit must not make a pass of it."""
         if self._counts(finding):
             return finding
-        return f"An ignored `{finding.kind}` ended the audit. {finding.seen}"
+        return Unchecked(f"An ignored `{finding.kind}` ended the audit. {finding.seen}")
 
     def _first_calls(self, subject: Subject, reference: Reference | None) -> Outcomes:
         """Stops where later probes would only echo a finding."""
@@ -147,7 +159,7 @@ class Audit:
                 return
             reference = None  # it computes something else
         if trend is Trend.RANDOM and not reference:
-            yield (
+            yield Unchecked(
                 f"Identical calls give results that vary with no pattern: on the second, {difference}. If the "
                 "function draws random numbers, fix its seed. If not, look for a race or uninitialised memory."
             )
@@ -165,7 +177,7 @@ class Audit:
             subject.meter.stage = f"the probe for `{kind}`"
             return None if kind in self.ignore else _without_recompiling(partial(run, *arguments))
 
-        subject.meter.stage = "the gradient"
+        subject.meter.stage = _GRADIENT_STAGE
         faults = []
         for outcome in judge_gradients(baseline, reference):
             if isinstance(outcome, Finding):
@@ -181,11 +193,16 @@ class Audit:
             return
         if faults and (self.second_order or self.forward_mode):
             yield self._ending(faults[0])
+        if "stale-state" not in self.ignore and not faults:
+            subject.meter.stage = "the probe for `stale-state`"
+            yield kept_state(subject, baseline, reference)
         yield probe("frozen-input", frozen_input, subject, baseline)
         yield probe("unused-output", unused_output, subject, baseline)
         if faults:  # the probes below take the gradient on trust
             return
         yield probe("wrong-subgradient", wrong_subgradient, baseline)
+        subject.meter.stage = "the gradients of captured tensors"
+        yield from captured(subject, baseline)
         if self.second_order:
             subject.meter.stage = "the second derivatives"
             yield from second_order(subject, baseline, reference)
@@ -209,9 +226,9 @@ def audit(
 ) -> Report:
     """Test the gradient of `fn(*args, **kwargs)`, and name the mistake if there is one.
 
-    The gradient is taken with respect to the inputs that require grad, and to a module's parameters. `fn` is
-    called many times, on copies. Your tensors, their `.grad`, a module's buffers and the random state are left
-    as they were. For options, see `Audit`.
+    The gradient is taken with respect to the inputs that require grad, to a module's parameters, and to tensors
+    that `fn` reads from a closure. `fn` is called many times, on copies. Your tensors, their `.grad`, the buffers
+    of a module that you pass and the random state are left as they were. For options, see `Audit`.
 
     Args:
         fn: A function or an `nn.Module` that returns tensors, alone or in containers.
@@ -224,7 +241,8 @@ def audit(
         **kwargs: The keyword arguments of `fn`.
 
     Returns:
-        A `Report`, which is true when nothing was found. An exception in `fn` becomes a finding.
+        A `Report`, which is true when the gradient was checked and nothing was found. An exception in `fn`
+        becomes a finding.
 
     Raises:
         ValueError: If the inputs cannot be audited, for example because none requires grad.

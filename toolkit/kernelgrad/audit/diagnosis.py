@@ -68,25 +68,13 @@ _PLAIN_ADVICE = (
     "keep the whole path in differentiable operations. If the cut is meant, pass the value that is held "
     "constant as an input that does not require grad",
 )
-# A framework, the patterns that one of its traps leaves, and the trap.
+# A framework, the patterns that one of its traps leaves, and the trap. Warp's are read from the program.
 _TRAPS = [
-    (
-        "warp",
-        {"zero", "holes", "output-dropped", "factor", "other"},
-        "In Warp, a view such as `row = x[r]` passes its gradient only to the array's own `.grad`, and none "
-        "to a buffer in `adj_inputs`: use `wp.from_torch(x, grad=buffer)`.",
-    ),
-    ("warp", {"zero"}, "An array in between needs `requires_grad`."),
-    (
-        "warp",
-        {"zero", "factor", "other"},
-        "Warp keeps no history of a loop of run-time length: give it a static bound, or store each step.",
-    ),
     ("taichi", {"zero"}, "In Taichi, a field in between needs `needs_grad`."),
     (
         "slang",
         {"zero", "holes", "tail"},
-        "Slang's `pow` has a zero derivative wherever its base is not positive.",
+        "Unless it is repaired, Slang's `pow` has a zero derivative wherever its base is not positive.",
     ),
     (
         "slang",
@@ -187,6 +175,7 @@ def _advice(workings: Workings, pattern: str) -> tuple[str, str]:
             "this may be by design, for a statistic that is not differentiable: to audit the rest, "
             "leave it out of the result. Otherwise,"
         ]
+    cause, repair = workings.with_warp_traps(cause, repair)
     return " ".join([*by_design, f"{cause}.", *notes]), f"{repair}."
 
 

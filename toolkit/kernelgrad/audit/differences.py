@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from .baseline import Baseline
+from .patterns import element
 from .subject import FunctionRaised
 from .tensors import FLOAT32_EPS, flat, is_continuous, real_count, reals, shaped, typical
 
@@ -52,6 +53,12 @@ def spans(tensors: list[Tensor]) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
+def named_element(names: list[str], tensors: list[Tensor], position: int) -> str:
+    """Such as `x[1, 2]`, from a position among the flat values of all the tensors."""
+    k, span = next((k, span) for k, span in enumerate(spans(tensors)) if position < span.stop)
+    return element(names[k], tensors[k], position - span.start)
+
+
 class Ladder:
     """Moves all the variables as one vector, and reads all the outputs as another."""
 
@@ -71,7 +78,7 @@ class Ladder:
             roundings.append((0.4 * unit * sizes).clamp(min=min(_grain(centre), unit) / 2))
             jump_sizes.append(500 * roundings[-1] * max(1, FLOAT32_EPS / unit))
         self.rounding = torch.cat(roundings)
-        self._jump_size = torch.cat(jump_sizes)
+        self.jump_size = torch.cat(jump_sizes)
         self.least_error = self.rounding / self.rungs[-1]  # what rounding leaves even at the longest step
 
     def measure(self, direction: Tensor) -> Slopes:
@@ -80,6 +87,10 @@ class Ladder:
     def glance(self, direction: Tensor, rung: int, noise: Tensor) -> Slopes:
         """A quarter of the work, where a full measurement has shown the noise and the rungs to use."""
         return self._slopes(direction, self.rungs[rung : rung + 3], noise)
+
+    def change(self, direction: Tensor, step: int) -> Tensor:
+        """How far each output moves in one step. It is NaN outside the function's domain."""
+        return self._sample(direction, [step])[0].double() - self._centre.double()
 
     def _sample(self, direction: Tensor, steps: list[int]) -> Tensor:
         baseline = self.baseline
@@ -119,7 +130,7 @@ class Ladder:
             roughness[chunk] = noise[chunk] / floor
             by_rung.append((ahead - behind) / (2 * steps))
             best_rung.append(best)
-        jumps = stair > self._jump_size
+        jumps = stair > self.jump_size
         return Slopes(
             value, error, noise, roughness, moved, torch.cat(by_rung, 1), torch.cat(best_rung), jumps
         )
@@ -195,4 +206,19 @@ def _best_slope(
         best = torch.where(better, slope, best)
         best_error = torch.where(better, error, best_error)
         best_rung.masked_fill_(better, rung)
+    for side in (ahead, -behind):
+        best_error = torch.fmax(best_error, _contradiction(side, rounding, rungs, best, best_error))
     return best, best_error, noise, best_rung
+
+
+def _contradiction(
+    side: Tensor, rounding: Tensor, rungs: tuple[int, ...], slope: Tensor, error: Tensor
+) -> Tensor:
+    """How far `slope` is from that of one side close up, where that side is clearly straight. Otherwise zero.
+
+    A jump among the finest rungs passes for noise, which lets a long step win. From afar, `frac` is flat.
+    """
+    close = side[:3] / side.new_tensor(rungs[:3])[:, None]
+    close_error = (close[:2] - close[2]).abs().amax(0) + rounding / rungs[1]
+    gap = (close[2] - slope).abs()
+    return torch.where(gap > 4 * (error + close_error), gap, 0)

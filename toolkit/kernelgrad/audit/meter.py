@@ -5,6 +5,7 @@ import sys
 import time
 
 QUIET_SECONDS = 3.0
+FIRST_STAGE = "the first calls"
 
 
 class OutOfCalls(BaseException):
@@ -15,7 +16,7 @@ class Meter:
     def __init__(self, limit: int | None) -> None:
         self.calls = 0
         self.limit = math.inf if limit is None else limit
-        self.stage = "the first calls"
+        self.stage = FIRST_STAGE
         self._next_display = math.inf
         self._width = 0
 

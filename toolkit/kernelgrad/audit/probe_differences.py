@@ -9,14 +9,17 @@ from torch import Tensor
 from .baseline import Baseline
 from .diagnosis import diagnose, listed, upstream_cases
 from .patterns import Comparison
-from .report import Finding
+from .probe_jumps import jumps
+from .report import Finding, Unchecked
 from .search import Column, Search, Trial
 from .tensors import flat, parts_per_element, real_count, typical
 
 _MOST_ACCUSED = 3  # one mistake can spoil hundreds of parameters
 
 
-def by_differences(baseline: Baseline, variables: Sequence[int]) -> Iterator[tuple[int, Finding] | str]:
+def by_differences(
+    baseline: Baseline, variables: Sequence[int]
+) -> Iterator[tuple[int, Finding] | Unchecked | str]:
     """Yields a finding for each wrong variable, and then a sentence for what is undecided."""
     meter = baseline.subject.meter
     remaining = list(variables)
@@ -28,6 +31,7 @@ def by_differences(baseline: Baseline, variables: Sequence[int]) -> Iterator[tup
     stop_at = first + 0.6 * allowance
     search = Search(baseline)
     accused = 0
+    checked_anything = False
     while remaining:
         if culprit := search.run(remaining, 0 if accused else explore_until, stop_at):
             trial, column = culprit
@@ -39,6 +43,7 @@ def by_differences(baseline: Baseline, variables: Sequence[int]) -> Iterator[tup
             if accused == _MOST_ACCUSED or meter.calls > stop_at:
                 return
             continue
+        checked_anything |= search.checked_anything
         remaining = [variable for variable in remaining if search.undecided(variable)]
         # On a kink or a tie no single gradient is the right one, so the formula is judged just beside it.
         if not remaining or search.baseline is not baseline or not (nearby := baseline.beside(remaining)):
@@ -46,10 +51,17 @@ def by_differences(baseline: Baseline, variables: Sequence[int]) -> Iterator[tup
         search = Search(nearby)
         explore_until = min(meter.calls + min(0.3 * allowance, 1400), first + 0.8 * allowance)
         stop_at = first + 0.9 * allowance
+    was_cut_short = meter.limit < math.inf and meter.calls > explore_until
+    if not accused and (jump := jumps(baseline, variables)):
+        at_jump, sentence = jump
+        remaining = [variable for variable in remaining if variable not in at_jump]
+        yield sentence
     if remaining:
-        yield _undecided(
-            search, remaining, was_cut_short=meter.limit < math.inf and meter.calls > explore_until
-        )
+        sentence = _undecided(search, remaining, was_cut_short)
+        if checked_anything or accused:
+            yield sentence
+        else:
+            yield Unchecked(f"Nothing could be checked, not even for a gross error. {sentence}")
 
 
 def _undecided(search: Search, variables: list[int], was_cut_short: bool) -> str:
@@ -57,12 +69,20 @@ def _undecided(search: Search, variables: list[int], was_cut_short: bool) -> str
     names = listed([f"{baseline.variable_names[variable]}.grad" for variable in variables])
     count = sum(map(search.undecided, variables))
     total = sum(real_count(baseline.gradients[variable]) for variable in variables)
-    reason = (
-        "the function computes in half precision, where a 2% error can hide. Audit it in float32 too."
-        if baseline.is_half
-        else "a 2% error could hide in rounding noise, at a kink or at the edge of the function's domain. "
-        "Pass `reference=`, or try inputs of a size nearer 1."
-    )
+    if baseline.is_half:
+        reason = (
+            "the function computes in half precision, where a 2% error can hide. Audit it in float32 too."
+        )
+    elif search.saw_two_slopes:
+        reason = (
+            "the slope over short steps differs from that over long ones, as it does for a function with many "
+            "jumps, and backward matches only one of them. Pass `reference=`."
+        )
+    else:
+        reason = (
+            "a 2% error could hide in rounding noise, at a kink or at the edge of the function's domain. "
+            "Pass `reference=`, or try inputs of a size nearer 1."
+        )
     if was_cut_short:
         reason += " A larger `max_calls` may help."
     return f"Finite differences cannot settle {names} in {count} of {total} elements: {reason}"

@@ -13,7 +13,7 @@ from .baseline import Baseline, random_upstreams, rounding_shake, sensitivity
 from .diagnosis import listed
 from .differences import spans
 from .patterns import Comparison
-from .report import Finding
+from .report import Finding, Unchecked
 from .subject import FunctionRaised, Subject
 from .tensors import flat, parted, snapshot, typical, with_margin
 
@@ -52,7 +52,7 @@ def _tangents(
         return [snapshot(torch.zeros_like(y) if tangent is None else tangent) for y, tangent in pairs]
 
 
-def forward_mode(subject: Subject, baseline: Baseline) -> Iterator[Finding | str]:
+def forward_mode(subject: Subject, baseline: Baseline) -> Iterator[Finding | Unchecked]:
     variables, refusal = subject.variables, None
     choices = [[index] for index in variables]
     if len(variables) > 1:
@@ -66,7 +66,7 @@ def forward_mode(subject: Subject, baseline: Baseline) -> Iterator[Finding | str
             names = listed([subject.names[index] for index in moving])
             refusal = refusal or f"The function does not support forward mode for {names}: {failure.summary}."
     if refusal:
-        yield refusal
+        yield Unchecked(refusal)
 
 
 def _judge(subject: Subject, baseline: Baseline, moving: list[int]) -> Finding | None:

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from .baseline import Baseline
-from .differences import spans
-from .patterns import element, rounding_slack
+from .differences import named_element
+from .patterns import rounding_slack
 from .report import Finding
 from .subject import FunctionRaised
 from .tensors import SeededRandom, flat, magnitudes, parted
@@ -149,7 +149,8 @@ def _finding(
 ) -> Finding:
     baseline = near.baseline
     others = int(direction.count_nonzero()) - 1
-    moved = _named(baseline.variable_names, baseline.variable_values, position)
+    moved = named_element(baseline.variable_names, baseline.variable_values, position)
+    output = named_element(baseline.names, baseline.outputs, int(upstream.argmax()))
     how = "move away from zero" if (direction < 0).any() else "rise"
     move = f"{moved} and {others} more {how} together" if others else f"{moved} rises"
     low, high = (f"{round(bound, 4) + 0.0:.4g}" if abs(slope) > 0.1 else f"{bound:.4g}" for bound in bounds)
@@ -157,15 +158,9 @@ def _finding(
     return Finding(
         "wrong-subgradient",
         f"There is a kink or a tie at {moved} = {near.start[position]:.6g}. As {move}, backward gives "
-        f"{_named(baseline.names, baseline.outputs, int(upstream.argmax()))} a slope of {slope + 0.0:.4g}, but "
-        f"at every point tried just around, it gives {around}.",
+        f"{output} a slope of {slope + 0.0:.4g}, but at every point tried just around, it gives {around}.",
         cause="at equality, several branches each pass on the whole gradient, or none does, as with a mask "
         "such as `x == x.max()`. Two operations with a kink at one point can add up in the same way.",
         repair="give the gradient to one of the tied branches, or divide it among them.",
         pattern="tie" if others else "kink",
     )
-
-
-def _named(names: list[str], tensors: list[Tensor], position: int) -> str:
-    k, span = next((k, span) for k, span in enumerate(spans(tensors)) if position < span.stop)
-    return element(names[k], tensors[k], position - span.start)

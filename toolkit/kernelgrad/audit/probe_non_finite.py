@@ -26,10 +26,9 @@ def non_finite(baseline: Baseline, variable: int) -> Finding | None:
     else:
         guard = "branch with `if`"
         cause += "; or a read past the end of a tensor, where the audit keeps NaN"
-    return Finding(
-        "non-finite",
-        seen,
-        cause=f"{cause}.",
-        repair=f"{guard} before the unsafe operation, or use a form that is safe there, such as a squared norm "
-        "or a custom derivative.",
+    repair = (
+        f"{guard} before the unsafe operation, or use a form that is safe there, such as a squared norm or a "
+        "custom derivative"
     )
+    cause, repair = baseline.subject.workings.with_warp_traps(cause, repair, is_finite=False)
+    return Finding("non-finite", seen, cause=f"{cause}.", repair=f"{repair}.")

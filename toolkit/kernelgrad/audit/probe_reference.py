@@ -26,6 +26,8 @@ class Reference:
     call: Callable[[Sequence[Tensor]], Call]
     covers: Callable[[int], bool]
     """Whether it depends on the value at an index. A plain function knows nothing of a module's parameters."""
+    shares_state: bool = True
+    """Whether it has no buffer but those that the audited module fills, and so can judge a later call too."""
 
     @classmethod
     def of(cls, fn: Callable[..., Any], subject: Subject) -> "Reference":
@@ -49,7 +51,9 @@ class Reference:
                 raise TypeError(f"`reference` must return a tensor, but returned {type(result).__name__}.")
             return Call(inputs, subject.variables, outputs)
 
-        return cls(call, lambda index: index < subject.argument_count + len(names))
+        buffers = dict(fn.named_buffers()) if isinstance(fn, nn.Module) else {}
+        shares_state = buffers.keys() <= dict(subject.module.named_buffers()).keys()
+        return cls(call, lambda index: index < subject.argument_count + len(names), shares_state)
 
     def run(self, values: Sequence[Tensor], upstreams: Sequence[Tensor]) -> list[Tensor]:
         try:

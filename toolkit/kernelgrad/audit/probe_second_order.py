@@ -10,10 +10,10 @@ from torch import Tensor
 from .baseline import Baseline, random_upstreams
 from .gradients import judge_gradients
 from .probe_reference import Reference
-from .report import Finding
+from .report import Finding, Unchecked
 from .subject import Call, FunctionRaised, Subject, blaming
 from .tensors import is_continuous, with_margin
-from .workings import graph_nodes
+from .workings import graph_leaves, graph_nodes
 
 _CUT = (
     "backward is computed out of autograd's sight: by a kernel, under `no_grad`, from detached tensors, or "
@@ -64,7 +64,7 @@ class _BackwardPass:
         self.variables = call.variables
         self.upstreams = random_upstreams(call.outputs, seed=1)
         # `once_differentiable` hangs its refusal on leaves of its own, so every leaf is asked for.
-        leaves = [node.variable for node in graph_nodes(call.live_outputs) if hasattr(node, "variable")]
+        leaves = graph_leaves(graph_nodes(call.live_outputs))
         if leaves:
             outputs = [gradient for gradient in call.live_outputs if gradient.requires_grad]
             with blaming("backward"):
@@ -76,12 +76,14 @@ class _BackwardPass:
         return _backward(self._subject.call, len(self._subject.values), values)
 
 
-def second_order(subject: Subject, first: Baseline, reference: Reference | None) -> Iterator[Finding | str]:
+def second_order(
+    subject: Subject, first: Baseline, reference: Reference | None
+) -> Iterator[Finding | Unchecked | str]:
     try:
         backward = _BackwardPass(subject, first)
         baseline = Baseline(backward, backward.values, backward.upstreams)
     except FunctionRaised as refusal:
-        yield f"The function does not support second derivatives: {refusal.summary}."
+        yield Unchecked(f"The function does not support second derivatives: {refusal.summary}.")
         return
     baseline.names[: len(first.gradients)] = first.names[len(first.outputs) :]
     count, derived = len(subject.values), None
@@ -92,6 +94,8 @@ def second_order(subject: Subject, first: Baseline, reference: Reference | None)
     for outcome in judge_gradients(baseline, derived):
         if isinstance(outcome, str):
             yield f"{lead} {outcome}"
+        elif isinstance(outcome, Unchecked):
+            yield Unchecked(f"{lead} {outcome.text}")
         elif not found:
             found = True
             pattern = outcome.pattern or outcome.kind

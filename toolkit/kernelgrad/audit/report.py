@@ -61,6 +61,13 @@ class Finding:
         return f"{self.kind}: {self.message}"
 
 
+@dataclass(frozen=True)
+class Unchecked:
+    """A question of which no part could be checked. Unlike one that is only undecided, it is never a pass."""
+
+    text: str
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """What an audit returns. It is true when it is `ok`, and prints as text that explains each finding.
@@ -69,6 +76,8 @@ class Report:
         findings: A list with a `Finding` for each mistake.
         undecided: A list with a sentence for each question that the audit left open.
         strict: Whether anything undecided makes the report not `ok`.
+        unchecked: Those of the `undecided` sentences that say that nothing could be checked, as at a jump.
+            Any one of them makes the report not `ok`.
 
     Example:
         >>> import torch
@@ -82,11 +91,14 @@ class Report:
     findings: list[Finding]
     undecided: list[str]
     strict: bool = False
+    unchecked: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
-        """Whether there is no finding. Unless the audit was `strict`, something may still be undecided."""
-        return not self.findings and not (self.strict and self.undecided)
+        """Whether there is no finding and nothing is `unchecked`. With `strict`, nothing may be undecided."""
+        if self.findings or self.unchecked:
+            return False
+        return not (self.strict and self.undecided)
 
     def __bool__(self) -> bool:
         return self.ok
@@ -107,7 +119,10 @@ class Report:
         return f"Audit: {found}"
 
     def __repr__(self) -> str:
-        entries = [*map(str, self.findings), *(f"undecided: {note}" for note in self.undecided)]
+        entries = [str(finding) for finding in self.findings]
+        for note in self.undecided:
+            label = "undecided, and so not ok" if note in self.unchecked else "undecided"
+            entries.append(f"{label}: {note}")
         return "\n\n".join([self.headline(), *map(_wrapped, entries)])
 
     def _repr_html_(self) -> str | None:

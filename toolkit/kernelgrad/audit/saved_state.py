@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .tensors import unequal
+
 
 class SavedState:
     def __init__(self, modules: Sequence[nn.Module], tensors: Sequence[Tensor]) -> None:
@@ -23,12 +25,34 @@ class SavedState:
             for module in everything.modules()
             for name, buffer in module.named_buffers(recurse=False)
         ]
+        self._paths = {module: path.partition(".")[2] for path, module in everything.named_modules()}
         self._own = {id(tensor) for tensor in [*everything.parameters(), *everything.buffers()]}
         self._state_dicts = [(module, self._copied(module.state_dict(keep_vars=True))) for module in modules]
         self._with_extras = [
             (module, state) for module, state in self._state_dicts if set(map(id, state.values())) - self._own
         ]
         self._generators = [(get, put, get()) for get, put in _generators(tensors)]
+
+    @property
+    def has_any(self) -> bool:
+        """Whether the modules hold anything besides their parameters."""
+        return bool(self._buffers or self._with_extras)
+
+    def changed(self) -> list[str]:
+        """The names of the buffers and extra states that differ from the saved ones."""
+        names = [
+            f"{self._paths[module]}.{name}".lstrip(".")
+            for module, name, _, saved in self._buffers
+            if not _same(getattr(module, name), saved)
+        ]
+        for module, saved_entries in self._with_extras:
+            entries = module.state_dict(keep_vars=True)
+            names += [
+                key
+                for key, saved in saved_entries.items()
+                if id(saved) not in self._own and not _same(entries.get(key), saved)
+            ]
+        return names
 
     def drew_random_numbers(self) -> bool:
         """Whether one of torch's generators was used since the last rewind."""
@@ -44,6 +68,9 @@ class SavedState:
             else:
                 buffer.data = saved.clone()
         self._load(self._with_extras)
+        self.rewind_generators()
+
+    def rewind_generators(self) -> None:
         for _, put, generator_state in self._generators:
             put(generator_state)
 
@@ -70,6 +97,17 @@ class SavedState:
             if id(entry) not in self._own:
                 twin[key] = entry.detach().clone() if isinstance(entry, Tensor) else copy.deepcopy(entry)
         return twin
+
+
+def _same(now: Any, saved: Any) -> bool:
+    """Whether two entries of a state are known to be equal."""
+    if isinstance(now, Tensor) and isinstance(saved, Tensor):
+        if (now.shape, now.layout) != (saved.shape, saved.layout):
+            return False
+        if now.layout != torch.strided:  # it may be too large to make dense
+            return not (now.to_sparse().float() - saved.to_sparse().float()).coalesce().values().any()
+        return not unequal(now, saved).any()
+    return isinstance(saved, str | int | float | None) and now == saved
 
 
 def _generators(tensors: Sequence[Tensor]) -> Iterator[tuple[Callable[[], Any], Callable[[Any], None]]]:

@@ -20,6 +20,7 @@ from .subject import FunctionRaised
 from .tensors import SeededRandom, flat, magnitudes, parted, typical
 
 _SUSPICIOUS, _CERTAIN = 1.5, 4.0  # in units of the estimated error, which errs on the large side
+_FINE, _GROSS = 0.02, 1.0  # the errors that must show for a gradient to be decided, and to be checked at all
 _SHORTCUTS = 3
 _BUNDLES = 4  # outputs get an upstream gradient each, or share this many
 
@@ -77,13 +78,15 @@ class Search:
         self.random = SeededRandom(6)
         lengths = torch.tensor([span.stop - span.start for span in self.spans], device="cpu")
         self.owner = torch.repeat_interleave(lengths)  # the variable of each position
-        sizes = self.start.abs()
+        sizes = self.start.abs().nan_to_num(0, 0, 0)  # an infinite element stays where it is
         own = torch.cat([magnitudes(x) for x in baseline.variable_values])
         usual = sizes.new_tensor([typical(sizes[span]) or 1.0 for span in self.spans])[self.owner]
         # Steps are sized to the whole tensor, or failing that to each element, or for tiny inputs to 1.
         self._scales = [sizes.max(usual), own, torch.where(usual < 0.1, sizes.clamp(min=1.0), own)]
         self._bundles = _bundles(baseline)
         self._decided = torch.zeros(len(self._bundles), len(sizes), dtype=torch.bool, device="cpu")
+        self.checked_anything = False  # whether some gradient passed a test that a gross error would fail
+        self.saw_two_slopes = False  # whether some claim held for steps of one size, and not for others
         self._noise = self.ladder.rounding.clone()  # as last measured, for each output
         self._has_gradient = torch.tensor([bool(g.any()) for g in baseline.gradients], device="cpu")
 
@@ -279,13 +282,15 @@ class Search:
             upstream = self._rounded(upstream * _weights(slopes, upstream != 0))
             trial = Trial(positions, scale, direction, upstream, slopes.usual_rung(upstream), slopes.noise)
             trials.append(trial)
-            decided = self._judge(trial, slopes, drawn[bundle] != 0)
+            visible = self._judge(trial, slopes, drawn[bundle] != 0)
             if not (upstreams or trial.suspicious):
-                self._decided[bundle, positions] |= decided
+                self.checked_anything |= bool((visible < _GROSS).any())
+                if not (self.baseline.is_half and trial.blur > 1):
+                    self._decided[bundle, positions] |= visible < _FINE
         return min(trials, key=_urgency)
 
-    def _judge(self, trial: Trial, slopes: Slopes, watched: Tensor) -> Tensor | bool:
-        """Fills in the trial. Returns, for each element, whether 2% off throughout its variable would show."""
+    def _judge(self, trial: Trial, slopes: Slopes, watched: Tensor) -> Tensor:
+        """Fills in the trial. Returns, for each element, the least error throughout its variable that shows."""
         upstream = trial.upstream
         owners = self.owner[trial.positions]
         eps = self.baseline.eps
@@ -294,7 +299,7 @@ class Search:
         measured, noise = slopes.project(upstream)
         signal = max(float(terms.norm()), abs(measured), float((upstream * slopes.value).norm()))
         if signal == 0:  # nothing moved and nothing is claimed, or nothing could be measured
-            return bool(slopes.error[watched].isfinite().all())
+            return torch.full_like(terms, 0 if slopes.error[watched].isfinite().all() else torch.inf)
 
         def by_variable(values: Tensor) -> Tensor:
             return values.new_zeros(len(self.spans)).index_add_(0, owners, values)
@@ -309,12 +314,10 @@ class Search:
         trial.improvable = trial.blur > 1 and noise > 12 * float((upstream * self.ladder.least_error).norm())
         shares = by_variable(terms**2).sqrt().max(by_variable(terms).abs())
         shares = shares if self._is_mixed(trial.positions) else shares.clamp(min=signal)
-        if self.baseline.is_half and trial.blur > 1:
-            return False
         shares = shares.max(cancelled)
         # Most outputs do not depend on most variables. That is so if a twentieth of the signal would show.
         shares = torch.where((shares == 0) & self._has_gradient, signal / 20, shares)
-        return (2 * _SUSPICIOUS * noise < 0.02 * shares)[owners]
+        return (2 * _SUSPICIOUS * noise / shares)[owners]
 
     def column(self, position: int, scale: Tensor, rung: int | None = None) -> Column:
         positions = self.owner.new_tensor([position])
@@ -340,6 +343,7 @@ class Search:
         rounding = least_error * rungs[-1] / by_rung.new_tensor(rungs)
         supports = ((by_rung - claims[position]).abs() < gap / 30) & (rounding < gap / 8)
         if (supports[1:] & supports[:-1]).any() and upstream[slopes.moved].any():
+            self.saw_two_slopes = True
             return None
         return column
 
@@ -364,6 +368,8 @@ class Search:
         if gap < 1e-12 * float(flat(*baseline.gradients).nan_to_num(0, 0, 0).abs().max()):
             return True  # what is left of a saturated `softmax`, which no output can show
         is_slight = gap < max(0.01 * max(size, usual), 1e-4 * largest)
+        if not is_slight and self._is_smooth_around(position, upstream, right, gap / 4):
+            return False
         for _ in range(4):
             values = list(baseline.variable_values)
             values[variable] = self.random.shaken(values[variable], rounding_shake(baseline.eps))
@@ -382,6 +388,27 @@ class Search:
         together, noise = self._measure(direction, tied).project(upstream)
         claimed_together = float(claims[tied] @ direction[tied])
         return abs(claimed_together - together) <= max(gap * column.step / 2, _CERTAIN * noise)
+
+    def _is_smooth_around(self, position: int, upstream: Tensor, right: float, slack: float) -> bool:
+        """Whether backward gives one gradient all around the point, and `right` for this element.
+
+        Then there is no kink, and backward is wrong at the point alone, as that of an SVD can be at the identity.
+        """
+        baseline = self.baseline
+        variable = int(self.owner[position])
+        random = SeededRandom(10)
+        first = None
+        for _ in range(8):
+            values = list(baseline.variable_values)
+            values[variable] = random.shaken(values[variable], 0.01)
+            try:
+                claims = self.claim(upstream, baseline.with_variables(values))
+            except FunctionRaised:
+                return False
+            first = claims if first is None else first
+            if not (abs(float(claims[position]) - right) < slack and ((claims - first).abs() < slack).all()):
+                return False
+        return True
 
 
 def _urgency(trial: Trial) -> tuple[bool, float, bool, float]:

@@ -152,8 +152,10 @@ class Subject:
                 raise ValueError(f"`{name}` is not initialised. Call the lazy module once before the audit.")
             if tensor.layout != torch.strided or tensor.is_nested:
                 raise ValueError(f"`{name}` is sparse or nested. Build it from dense tensors inside `fn`.")
-            if tensor.requires_grad and not tensor.isfinite().all():
-                raise ValueError(f"`{name}` holds NaN or infinity, where there is no gradient to audit.")
+        filled = [index for index in self.variables if self.originals[index].numel()]
+        if filled and not any(self.originals[index].isfinite().any() for index in filled):
+            name = self.names[filled[0]]
+            raise ValueError(f"`{name}` holds only NaN or infinity, where there is no gradient to audit.")
         stand_ins = [tensor.detach() for tensor in self.originals]
         try:
             reached = set(map(id, tensors_in(self.arguments(stand_ins))))
@@ -177,6 +179,17 @@ class Subject:
             if parameter.grad is not None:
                 parameter.grad.data.zero_()
         torch.clear_autocast_cache()  # it would keep their casts from the last call
+
+    @contextlib.contextmanager
+    def keeping_state(self) -> Iterator[None]:
+        """Within this, calls start from what the modules hold now, and draw the usual random numbers."""
+        original = self.state
+        original.rewind_generators()
+        self.state = SavedState(list(self._modules), self.values)
+        try:
+            yield
+        finally:
+            self.state = original
 
     def call(
         self,

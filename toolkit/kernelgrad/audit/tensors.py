@@ -67,9 +67,9 @@ def typical(values: Tensor) -> float:
 
 
 def magnitudes(value: Tensor) -> Tensor:
-    """The size of each of the flat values, or of its neighbours if it is zero."""
-    sizes = flat(value).abs()
-    return torch.where(sizes == 0, typical(sizes) or 1.0, sizes).nan_to_num(0, 0, 0)
+    """The size of each of the flat values, or of its neighbours if it is zero or not finite."""
+    sizes = flat(value).abs().nan_to_num(0, 0, 0)
+    return torch.where(sizes == 0, typical(sizes) or 1.0, sizes)
 
 
 def unequal(first: Tensor, second: Tensor) -> Tensor:

@@ -1,19 +1,17 @@
 """What the audited function is made of, so that tolerances and advice can fit it."""
 
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
-from types import FrameType
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import BackwardCFunction
 
+from .frameworks import watch
 from .tensors import FLOAT32_EPS, precision, reals
-
-_FRAMEWORKS = {"warp": "warp", "taichi": "taichi", "slang": "slang", "slangtorch": "slang"}
+from .warp_advice import warp_notes
 
 
 def graph_nodes(outputs: Sequence[Tensor]) -> list[Any]:
@@ -26,8 +24,13 @@ def graph_nodes(outputs: Sequence[Tensor]) -> list[Any]:
     return list(found)
 
 
+def graph_leaves(nodes: Iterable[Any]) -> list[Tensor]:
+    """The tensors whose gradients these nodes accumulate."""
+    return [node.variable for node in nodes if hasattr(node, "variable")]
+
+
 class Workings:
-    def __init__(self, forward: Callable[[], object]) -> None:
+    def __init__(self, forward: Callable[[], Any]) -> None:
         self._forward = forward
         self.eps = FLOAT32_EPS
         """The coarsest precision seen on the way from the inputs to the outputs, as under autocast."""
@@ -64,19 +67,21 @@ class Workings:
     @cached_property
     def frameworks(self) -> set[str]:
         """Those whose Python code runs during a forward pass."""
-        modules = set()
+        found: set[str] = set()
+        watch(self._forward, lambda framework, frame: found.add(framework))
+        return found
 
-        def note(frame: FrameType, event: str, argument: object) -> None:
-            modules.add(frame.f_globals.get("__name__"))
+    def with_warp_traps(self, cause: str, repair: str, is_finite: bool = True) -> tuple[str, str]:
+        """The general advice for a wrong gradient, after the traps that a Warp program is seen to hold."""
 
-        if sys.getprofile() is None:  # someone else's profiler could not be put back
-            sys.setprofile(note)
-            try:
-                with suppress(Exception):
-                    self._forward()
-            finally:
-                sys.setprofile(None)
-        return {_FRAMEWORKS[part] for name in modules for part in str(name).split(".") if part in _FRAMEWORKS}
+        def both_passes() -> None:
+            call = self._forward()
+            call.gradients([torch.ones_like(output) for output in call.outputs])
+
+        if "warp" not in self.frameworks or not (notes := warp_notes(both_passes, is_finite)):
+            return cause, repair
+        cause = " ".join(["this Warp program holds a known trap.", *notes, "Otherwise,", cause])
+        return cause, f"remove that trap first. If the finding stays, {repair}"
 
     @property
     def is_plain(self) -> bool:

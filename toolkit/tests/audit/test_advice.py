@@ -1,6 +1,8 @@
 """A message says what was measured, and its advice fits the operation."""
 
 import re
+import sys
+import types
 
 import pytest
 import torch
@@ -83,3 +85,16 @@ def test_ones_are_not_called_right_where_they_are_wrong(dtype):
     for seed in range(3):
         (finding,) = audit(wrong, leaf(12, seed=seed, dtype=dtype)).findings
         assert "With all ones it is right" not in finding.message
+
+
+@pytest.mark.parametrize(
+    "name", ["warp", "slang", "taichi", "slangtorch", "images.warp", "words.slang.filters"]
+)
+def test_a_module_that_only_shares_a_frameworks_name_is_plain_pytorch(name, tmp_path, monkeypatch):
+    module = types.ModuleType(name)
+    module.__path__ = [str(tmp_path)]
+    code = compile("def blend(x):\n    return x * x.detach()", tmp_path / "__init__.py", "exec")
+    exec(code, vars(module))
+    monkeypatch.setitem(sys.modules, name, module)
+    (finding,) = audit(module.blend, leaf(5)).findings
+    assert "PyTorch's own" in finding.cause and not re.search(FRAMEWORKS, finding.message)

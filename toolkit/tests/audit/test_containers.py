@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch import nn
 
-from kernelgrad import audit
+from kernelgrad import Audit, audit
 
 from .support import assert_clean, kinds, leaf
 
@@ -94,5 +94,5 @@ def test_state_that_only_the_state_dict_knows_is_restored():
             self.steps = steps
 
     module = nn.Sequential(nn.Linear(3, 3), Counting())
-    assert_clean(audit(module, leaf(2, 3)))
+    assert_clean(Audit(ignore=["stale-state"])(module, leaf(2, 3)))
     assert module[1].steps == [1]

@@ -84,7 +84,8 @@ def test_a_wrong_second_derivative(backward, words, reference):
 def test_a_refusal_is_unsupported_and_no_finding():
     fn = sine(once_differentiable(lambda ctx, g, x: g * x.cos()))
     report = both(fn, leaf(5))
-    assert report.ok and not Audit(second_order=True, strict=True)(fn, leaf(5))
+    assert not report.ok and not report.findings
+    assert not second(fn, leaf(5)) and not forward(fn, leaf(5))
     assert "does not support second derivatives" in report.undecided[0]
     assert "does not support forward mode" in report.undecided[1]
 

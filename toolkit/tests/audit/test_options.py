@@ -17,6 +17,10 @@ def swamped(x):
     return x.sin() + 1e7
 
 
+def blurred(x):
+    return x.sin() + 1e5
+
+
 def counted(fn):
     def wrapper(*args):
         wrapper.calls += 1
@@ -29,8 +33,8 @@ def counted(fn):
 def test_a_report_is_true_when_it_is_ok():
     assert Audit()(torch.sin, leaf(5)) and Audit(strict=True)(torch.sin, leaf(5))
     assert not Audit()(halved, leaf(5))
-    assert Audit()(swamped, leaf(5))
-    report = Audit(strict=True)(swamped, leaf(5))
+    assert Audit()(blurred, leaf(5))
+    report = Audit(strict=True)(blurred, leaf(5))
     assert not report and not report.findings
     with pytest.raises(AssertionError, match="undecided"):
         report.raise_if_failed()
@@ -55,7 +59,7 @@ def test_the_audit_goes_on_past_an_ignored_finding():
 
 def test_an_ignored_finding_that_ends_the_audit_is_undecided():
     report = Audit(ignore=["error"])(lambda x: 1 / 0, leaf(4))
-    assert not report.findings and "ZeroDivisionError" in report.undecided[0]
+    assert not report.ok and not report.findings and "ZeroDivisionError" in report.undecided[0]
 
 
 @pytest.mark.parametrize("limit", [1, 2, 5, 40, 70, 120, 250])

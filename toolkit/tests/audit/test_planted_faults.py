@@ -179,7 +179,7 @@ def test_a_fault_hidden_by_rounding_is_undecided_until_there_is_a_reference():
         return x.sin() + 1e7
 
     report = audit(lambda x: op(Tamper.apply(x, lambda gradient, x: 1.02 * gradient)), draw(0, 20))
-    assert report.ok
+    assert not report.ok and not report.findings
     assert "`x.grad`" in report.undecided[0]
     assert planted(op, lambda gradient, x: 1.02 * gradient, draw(0, 20), True).kind == "wrong-gradient"
 

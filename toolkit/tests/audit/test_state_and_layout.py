@@ -124,8 +124,8 @@ def test_private_randomness_is_undecided_without_a_reference_and_wrong_with_one(
         return x * x * torch.rand(x.shape, generator=generator)
 
     report = audit(noisy, torch.ones(5, requires_grad=True))
-    assert report.ok
-    assert "random" in report.undecided[0]
+    assert not report.ok and not report.findings
+    assert "random" in report.unchecked[0]
     assert [finding.kind for finding in findings(noisy, torch.square)] == ["wrong-value"]
 
 
