@@ -13,7 +13,7 @@ pytest.importorskip("slangtorch")
 @pytest.fixture(scope="module")
 def modules():
     source = str(Path(__file__).with_name("traps.slang"))
-    return [slang.loadModule(source, defines={"REPAIRED": repaired}) for repaired in (0, 1)]
+    return [slang.loadModule(source, defines={"REPAIRED": repaired}, repair=False) for repaired in (0, 1)]
 
 
 class Bridge(torch.autograd.Function):
