@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .program import Call
+from .call import Call
 
 
 def run(call: Call, sources: Sequence[Tensor]) -> tuple[Tensor, ...]:

@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 
-from .fields import TAICHI_LOCK, Slot
+from .fields import Slot
+from .launches import TAICHI_LOCK
 
 
 class FieldBuffers(dict[str, Any]):

@@ -1,6 +1,5 @@
 """A Taichi field seen as a tensor: its shape, its dtype and whether it is still alive."""
 
-import threading
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +7,10 @@ import taichi as ti
 import torch
 from taichi.lang.util import to_pytorch_type
 
-from .memory import Memory, memory_of
+from .memory import Memory, memory_of, tensor_shape
+from .nodes import ids_of
 from .runtime import destroyed_fields, placed_below, running_taichi
 
-# One lock for all layers: they may share fields, and Taichi's compiler keeps its state in globals.
-TAICHI_LOCK = threading.RLock()
 DEAD_FIELDS = (
     "`ti.init()` or `ti.reset()` has run since this layer's fields were made, which freed them. "
     "Make the fields and the layer again, and call `ti.init()` only once."
@@ -51,10 +49,10 @@ class Slot:
         self.field = field
         self.label = label
         self.require_alive()
+        self.ids = ids_of(field)
         self.device = device
         self.dtype: torch.dtype = to_pytorch_type(field.dtype)
-        self.element_shape = (field.n, field.m)[: field.ndim] if isinstance(field, ti.MatrixField) else ()
-        self.shape = (*field.shape, *self.element_shape)
+        self.shape = tensor_shape(field)
         self.has_grad: bool = field.snode.ptr.has_adjoint()
         if needs_grad and not self.has_grad:
             raise ValueError(f"{label} has no gradient. Make it with `ti.field(..., needs_grad=True)`.")
@@ -97,8 +95,8 @@ class Slot:
     # Lazy, since asking for an address ends the batch of fields that Taichi is still collecting.
     @cached_property
     def values(self) -> Memory:
-        return memory_of(self.field, self.shape, self.device)
+        return memory_of(self.field, self.device)
 
     @cached_property
     def grads(self) -> Memory:
-        return memory_of(self.field.grad, self.shape, self.device)
+        return memory_of(self.field.grad, self.device)

@@ -7,10 +7,14 @@ import torch
 
 from . import autograd
 from .buffers import FieldBuffers
-from .fields import TAICHI_LOCK, Slot, is_field, require_alive
+from .call import Call, batch_shape
+from .checking import GradientChecks
+from .fields import Slot, is_field, require_alive
+from .launches import TAICHI_LOCK
 from .memory import put
-from .program import Call, Program, Step, batch_shape
+from .program import Program, Step
 from .runtime import allocate_fields, guard_fields
+from .sparse import activate_if_empty
 
 
 class EmptyTin(torch.nn.Module):
@@ -21,6 +25,8 @@ class EmptyTin(torch.nn.Module):
 
     Args:
         device: The device of the fields, such as `"cpu"`. It must be the one that `ti.init()` chose.
+        spot_check: Whether the first backward pass is compared with the slope of the forward pass. A clear
+            disagreement raises a `RuntimeError`.
 
     Example:
         The examples on the methods go on from this one, and build the layer step by step.
@@ -41,12 +47,13 @@ class EmptyTin(torch.nn.Module):
         >>> layer = EmptyTin("cpu")
     """
 
-    def __init__(self, device: torch.device | str) -> None:
+    def __init__(self, device: torch.device | str, *, spot_check: bool = True) -> None:
         super().__init__()
         guard_fields()
         self._buffers = self._field_buffers = FieldBuffers()
         self._device = torch.device(device)
         self._program = Program()
+        self._checks = GradientChecks() if spot_check else None
         self._internal: dict[str, Slot] = {}
         self._finished = False
 
@@ -107,7 +114,7 @@ class EmptyTin(torch.nn.Module):
         return self
 
     def register_scratch_field(self, field: Any, needs_grad: bool | None = None) -> Self:
-        """Add a field that one kernel fills for another. It is zeroed before each call.
+        """Add a field that one kernel fills for another. It is zeroed before each call, and emptied if it is sparse.
 
         Args:
             field: A scalar, vector or matrix field.
@@ -161,6 +168,8 @@ class EmptyTin(torch.nn.Module):
             raise ValueError(f"Internal field {name!r} cannot be trainable with `needs_grad=False`.")
         slot = self._new_slot(field, f"Internal field {name!r}", trainable or needs_grad)
         with TAICHI_LOCK:
+            if value is not None or trainable:
+                activate_if_empty(field)
             if value is not None:
                 slot.values.write(_fitted(value, slot))
             if trainable:
@@ -275,7 +284,7 @@ class EmptyTin(torch.nn.Module):
                 program, [*inputs, *weights, *(buffer.clone() for buffer in buffers.values())]
             )
             steps = [step.frozen() for step in program.steps] if torch.is_grad_enabled() else program.steps
-            call = Call(program, steps)
+            call = Call(program, steps, self._checks)
             outputs = autograd.run(call, sources)
             while call.left:  # Emptied, since the graph keeps the call.
                 name, values = call.left.popitem()
@@ -299,6 +308,7 @@ class EmptyTin(torch.nn.Module):
         twin = memo[id(self)] = type(self).__new__(type(self))
         for shared in [*program.slots, *(slot.field for slot in program.slots), vars(self).get("_owner")]:
             memo.setdefault(id(shared), shared)
+        memo.update({id(shared): shared for shared in (program.layout, self._checks)})
         memo.update({id(step): step.frozen() for step in program.steps})
         memo[id(self._field_buffers)] = FieldBuffers()
         with TAICHI_LOCK:
@@ -366,6 +376,8 @@ class Tin(EmptyTin):
     Args:
         data_oriented: An instance of a `@ti.data_oriented` class, which holds the fields and the kernels.
         device: The device of the fields, such as `"cpu"`. It must be the one that `ti.init()` chose.
+        spot_check: Whether the first backward pass is compared with the slope of the forward pass. A clear
+            disagreement raises a `RuntimeError`.
 
     Example:
         >>> import taichi as ti
@@ -391,17 +403,17 @@ class Tin(EmptyTin):
         tensor([0., 2., 4.])
     """
 
-    def __init__(self, data_oriented: Any, device: torch.device | str) -> None:
+    def __init__(self, data_oriented: Any, device: torch.device | str, *, spot_check: bool = True) -> None:
         if isinstance(data_oriented, type) or not getattr(data_oriented, "_data_oriented", False):
             raise TypeError(
                 f"Tin takes an instance of a `@ti.data_oriented` class, not {data_oriented!r}. "
                 "For free-standing kernels, use EmptyTin."
             )
-        super().__init__(device)
+        super().__init__(device, spot_check=spot_check)
         self._owner = data_oriented
 
     def finish(self) -> Self:
-        # An unregistered field would carry one backward's gradient into the next, so look after it too.
+        # The object's other differentiable fields are saved, and get their gradients, as internal ones do.
         program = self._program
         program.require_alive()
         for name, value in vars(self._owner).items():
@@ -410,6 +422,7 @@ class Tin(EmptyTin):
                     slot = Slot(value, f"Field {name!r}", False, self._device)
                 if slot.has_grad:
                     self._add_resident(f"_unregistered_{name}", slot)
+                    program.adopted.append(slot)
         return super().finish()
 
     def _find_kernel(self, kernel_or_name: Any) -> Any:

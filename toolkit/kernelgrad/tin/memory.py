@@ -14,6 +14,9 @@ import torch
 from taichi.lang import impl
 from taichi.lang.util import to_numpy_type
 
+from .launches import traffic
+from .nodes import Ids, ids_of, members_of
+
 
 class Memory(Protocol):
     def write(self, tensor: torch.Tensor) -> None: ...
@@ -23,24 +26,37 @@ class Memory(Protocol):
 
 
 def put(memory: Memory, tensor: torch.Tensor) -> None:
-    """Write only a change, since a write brings every cell of a sparse field to life."""
+    """Write only a change, so that no copy of the field goes out of date for nothing."""
     if not memory.holds(tensor):
         memory.write(tensor)
 
 
-def memory_of(field: Any, shape: tuple[int, ...], device: torch.device) -> Memory:
-    on_cpu = device.type == "cpu" and impl.current_cfg().arch == ti.cpu
-    array = _array_over(field, shape) if on_cpu else None
-    return ThroughKernels(field, shape, device) if array is None else InPlace(array)
+def tensor_shape(field: Any) -> tuple[int, ...]:
+    element_shape = (field.n, field.m)[: field.ndim] if isinstance(field, ti.MatrixField) else ()
+    return *field.shape, *element_shape
+
+
+def memory_of(field: Any, device: torch.device) -> Memory:
+    memories = vars(impl.get_runtime()).setdefault("memories", {})
+    ids, shape = ids_of(field), tensor_shape(field)
+    if (ids, shape, device) not in memories:
+        on_cpu = device.type == "cpu" and impl.current_cfg().arch == ti.cpu
+        array = _array_over(field, shape) if on_cpu else None
+        memory = ThroughKernels(field, shape, device) if array is None else InPlace(array, ids)
+        memories[ids, shape, device] = memory
+    return memories[ids, shape, device]
 
 
 class InPlace:
     """NumPy copies on one thread. PyTorch's threads would go on spinning while Taichi's need the cores."""
 
-    def __init__(self, array: np.ndarray) -> None:
+    def __init__(self, array: np.ndarray, ids: Ids) -> None:
         self._array = array
+        self._ids = ids
+        self._traffic = traffic()
 
     def write(self, tensor: torch.Tensor) -> None:
+        self._note_write()
         self._array[...] = tensor.numpy(force=True)
 
     def read(self, out: torch.Tensor | None = None) -> torch.Tensor:
@@ -55,7 +71,13 @@ class InPlace:
         return np.array_equal(self._array, values) or np.array_equal(self._array, values, equal_nan=True)
 
     def zero(self) -> None:
+        self._note_write()
         self._array[...] = 0
+
+    def _note_write(self) -> None:
+        self._traffic.uses += 1
+        if self._traffic.writes:
+            self._traffic.note_writes(self._ids)
 
 
 class ThroughKernels:
@@ -89,7 +111,7 @@ class ThroughKernels:
 
 def _array_over(field: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     """None for a layout that strides cannot describe, such as a sparse or blocked one."""
-    members = tuple(ti.ScalarField(variable) for variable in field.vars)
+    members = tuple(members_of(field))
     if not all(map(_is_one_dense_block, members)):
         return None
     # Each member's first element, and its neighbour along each axis.

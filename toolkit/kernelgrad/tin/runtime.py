@@ -3,12 +3,16 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import taichi as ti
 from taichi._snode.snode_tree import SNodeTree
 from taichi.lang import impl
+
+from .launches import guard_launches
+from .nodes import places_below
+from .patching import wrap
 
 __all__ = ["guard_fields"]
 
@@ -34,6 +38,8 @@ def running_taichi() -> Any:
 def guard_fields() -> None:
     """Make Taichi raise an error where making a field would end the process, or spoil every later call.
 
+    A use of Taichi also waits for any layer's call on another thread to end.
+
     This changes Taichi for the whole process. Making a layer calls it. You can call it before or after
     `ti.init()`, and calling it again changes nothing.
 
@@ -41,24 +47,13 @@ def guard_fields() -> None:
         >>> from kernelgrad.tin.runtime import guard_fields
         >>> guard_fields()
     """
-    _wrap(impl.PyTaichi, "create_program", _remember_thread)
-    _wrap(ti.FieldsBuilder, "_finalize", _refuse_fatal_batch)
-    _wrap(impl.PyTaichi, "materialize", _pass_over_shapeless_fields)
-    # Every launch passes through the one, and every use of an element from Python through the other.
-    _wrap(impl.PyTaichi, "materialize", _counted)
-    _wrap(ti.Field, "_initialize_host_accessors", _counted)
-    _wrap(SNodeTree, "destroy", _remember_destroyed)
-    _wrap(ti.Field, "_initialize_host_accessors", _refuse_shapeless_field)
+    wrap(impl.PyTaichi, "create_program", _remember_thread)
+    wrap(ti.FieldsBuilder, "_finalize", _refuse_fatal_batch)
+    wrap(impl.PyTaichi, "materialize", _pass_over_shapeless_fields)
+    guard_launches()
+    wrap(SNodeTree, "destroy", _remember_destroyed)
+    wrap(ti.Field, "_initialize_host_accessors", _refuse_shapeless_field)
     ti.Field._snode = property(functools.partial(_refuse_shapeless_field, ti.Field._snode.fget))
-
-
-def field_uses() -> int:
-    """While this stays the same, nothing has written to any field."""
-    return getattr(running_taichi(), "field_uses", 0)
-
-
-def note_field_use() -> None:
-    running_taichi().field_uses = field_uses() + 1
 
 
 def allocate_fields() -> None:
@@ -69,31 +64,13 @@ def allocate_fields() -> None:
             runtime.materialize()
 
 
-def placed_below(node: Any) -> Iterator[Any]:
-    if node.is_place():
-        yield node.get_expr()
-    for index in range(node.get_num_ch()):
-        yield from placed_below(node.get_ch(index))
+def placed_below(node: Any) -> list[Any]:
+    return [place.get_expr() for place in places_below(node)]
 
 
 def destroyed_fields() -> dict[int, Any]:
     """The fields of destroyed trees, by address. Holding on to one keeps a new field from taking its address."""
     return vars(running_taichi()).setdefault("destroyed", {})
-
-
-def _wrap(owner: type, name: str, guard: Callable[..., Any]) -> None:
-    method = getattr(owner, name)
-
-    @functools.wraps(method)
-    def guarded(*args: Any, **kwargs: Any) -> Any:
-        return guard(method, *args, **kwargs)
-
-    setattr(owner, name, guarded)
-
-
-def _counted(use: Callable[[Any], Any], owner: Any) -> Any:
-    note_field_use()
-    return use(owner)
 
 
 def _remember_thread(create_program: Callable[[Any], None], runtime: Any) -> None:
@@ -125,7 +102,7 @@ def _refuse_fatal_batch(finalize: Callable[..., Any], *args: Any, **kwargs: Any)
 
 def _pass_over_shapeless_fields(materialize: Callable[[Any], None], runtime: Any) -> None:
     """Taichi would refuse every launch for the sake of one such field, long after its code was fixed."""
-    waiting = _shapeless(runtime)
+    waiting = _shapeless(runtime) if runtime.global_vars else {}
     for name, held in waiting.items():
         held_ids = {id(each) for each in held}
         setattr(runtime, name, [each for each in getattr(runtime, name) if id(each) not in held_ids])

@@ -13,6 +13,8 @@ from torch.utils.data import DataLoader
 ti = pytest.importorskip("taichi")
 from kernelgrad.tin import EmptyTin, Tin  # noqa: E402
 
+from .support import launched_kernels  # noqa: E402
+
 W, C = torch.tensor([0.5, -1.0, 1.5]), torch.tensor([2.0, 1.0, -3.0])
 
 
@@ -172,11 +174,17 @@ def test_a_state_dict_restores_what_the_kernels_changed(op, register_c):
     layer, x = build(op, 1.0, register_c), torch.rand(3)
     state = layer.state_dict()
     first = layer(x)
-    close(layer(x), first + x)
+    if register_c:
+        close(layer(x), first + x)
+    else:
+        with pytest.raises(RuntimeError, match="`self.c`.*register_internal_field"):
+            layer(x)
     layer.load_state_dict(state)
     close([op.c.to_torch(), layer(x)], [C, first])
     layer.load_state_dict({"w": -W} | ({"c": C + 1} if register_c else {}))  # all that release 0.1.0 saved
-    close([op.w.to_torch(), layer(x)], [-W, -W * x**3 + (C + 2) * x])
+    close([op.w.to_torch(), op.c.to_torch()], [-W, C + 1])
+    if register_c:
+        close(layer(x), -W * x**3 + (C + 2) * x)
 
 
 def test_a_batch_that_would_change_a_buffer_is_refused(op):
@@ -357,15 +365,11 @@ class Chain:
     def __init__(self):
         x, w, middle, y = self.x, self.w, self.middle, self.y = fields(4)
         order = self.order = ti.field(ti.i32, 3)
-        runs = self.runs = ti.field(
-            ti.f32, (), needs_grad=True
-        )  # A gradient kernel would add to an integer too.
 
         @ti.kernel
         def prepare():
             for i in order:
                 order[i] = 2 - i
-                runs[None] += 1
 
         @ti.kernel
         def scale():
@@ -385,7 +389,7 @@ class Chain:
 @pytest.fixture(scope="module")
 def chain():
     op = Chain()
-    op.layer(C).sum().backward()  # The first backward always runs it again.
+    op.layer(C).sum().backward()  # The spot check runs forward too.
     return op
 
 
@@ -404,10 +408,10 @@ def test_forward_runs_again_only_after_a_disturbance(chain, disturbance):
     x = torch.tensor([0.3, -1.2, 2.0], requires_grad=True)
     exact = [each.detach().double().requires_grad_() for each in (x, W)]
     right = torch.autograd.grad(((exact[0].flip(0) * exact[1]) ** 3).sum(), exact)
-    chain.runs[None] = 0
     y = chain.layer(x).sum()
     if disturbance:
         DISTURBANCES[disturbance](chain)
-    close(torch.autograd.grad(y, [x, chain.layer.w], retain_graph=True), right)
-    assert (chain.runs[None] == 3) == (disturbance is None)
+    with launched_kernels() as names:
+        close(torch.autograd.grad(y, [x, chain.layer.w], retain_graph=True), right)
+    assert names.count("cube") == (0 if disturbance is None else 1)
     close(torch.autograd.grad(y, [x, chain.layer.w]), right)
