@@ -1,4 +1,5 @@
-"""The Slang CPU runner: a large launch against a bare C++ loop, a small one and an edit against Warp, and the cache."""
+"""The Slang CPU runner: a large launch against a bare C++ loop, a small one and an edit against Warp, the spot
+check, and the cache."""
 
 import ctypes
 import itertools
@@ -14,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from threading import Thread
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -22,6 +24,7 @@ from course_lib import frameworks
 from kernelgrad import slang
 from kernelgrad.slang import inspection, toolchain
 from kernelgrad.slang.compile import preludes
+from kernelgrad.slang.cpu import CpuKernel
 from kernelgrad.slang.library import FLAGS
 
 from ._cells import empty_caches
@@ -147,6 +150,33 @@ def small_launch(checked: Any, device: str) -> None:
     compare("Slang, 16 elements, checked", times["slang"], "`wp.launch`", times["warp"], 1)
 
 
+def spot_check(checked: Any) -> None:
+    """What a kernel that has passed still pays, and what its first backward pass costs."""
+    problem = Problem("separate", 16)
+    modules = {"on": checked, "off": slang.loadModule(SOURCE, spotCheck=False)}
+    times = race({name: problem.through(module, block=16) for name, module in modules.items()}, rounds=61)
+    compare("Slang, 16 elements, after a pass", times["on"], "With no spot check", times["off"], 0.98)
+
+    problem = Problem("series", LARGE // 10)
+    sizes = (BLOCK, 1, 1), (problem.grid, 1, 1)
+
+    def backward(module: Any) -> None:
+        (_, x_grad), (_, w_grad), (_, seed) = problem.pairs.values()
+        x_grad.zero_(), w_grad.zero_(), seed.fill_(1)
+        module.series.bwd(**problem.pairs).launchRaw(*sizes)
+
+    with patch.object(CpuKernel, "launch", autospec=True, side_effect=CpuKernel.launch) as launch:
+        backward(slang.loadModule(SOURCE))
+    more = launch.call_count - 1
+    ways = {
+        "first": lambda: backward(slang.loadModule(SOURCE)),
+        "plain": lambda: backward(slang.loadModule(SOURCE, spotCheck=False)),
+    }
+    times = race(ways, rounds=5)
+    what = f"Slang, load and first `.bwd`, {more} more launches (10 allowed)"
+    compare(what, times["first"], "With no spot check", times["plain"])
+
+
 def _time_edits() -> dict[str, float]:
     frameworks.start("warp", "cpu")
     import warp as wp
@@ -197,5 +227,6 @@ def run(device: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         large_launches(unchecked, checked, _bare_libraries(unchecked, folder), device)
     small_launch(checked, device)
+    spot_check(checked)
     edit_to_launch()
     cache()

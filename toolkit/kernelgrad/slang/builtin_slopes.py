@@ -24,7 +24,7 @@ _SLOPES = {
     "rcp": "T value = T(1) / x; T by_x = x == 0 ? T(-1e7) : -value * value;",
 }
 _DERIVATIVE = re.compile(
-    rf"^(?P<head>__device__ (?P<result>\w+) +_d_(?P<name>{'|'.join(_SLOPES)})(?:_vector|_matrix)?_\d+"
+    rf"^(?P<head>__device__ (?P<result>\w+) +_d_(?P<name>{'|'.join(_SLOPES)})(?:_vector|_matrix|_m)?_\d+"
     r"\((?P<parameters>[^\n]*)\)\n)(?:#line.*\n|\n)*\{\n(?P<body>(?:.*\n)*?)\}$",
     re.M,
 )

@@ -59,6 +59,12 @@ def preludes() -> Path:
     return cache.entry(key, lambda out: _write_preludes(slangc, out))
 
 
+def compiler_digest() -> str:
+    """Changes with slangc, and with our own code."""
+    version = (preludes() / "version").read_text("utf-8")
+    return cache.digest(version, toolchain.fingerprint(toolchain.slangc()), _translator_digest())
+
+
 def compile_slang(source: Source) -> Compiled:
     headers = preludes()
     # Code that imports nothing means the same in every folder.
@@ -66,8 +72,7 @@ def compile_slang(source: Source) -> Compiled:
     key = cache.digest(
         (source.padded, source.file_name, sorted(source.defines.items()), source.flags, source.repair),
         source.search if has_imports else None,
-        (headers / "version").read_text("utf-8"),
-        _translator_digest(),
+        compiler_digest(),
     )
     try:
         folder = cache.entry(key, lambda out: _build(source, headers, out), imports.unchanged)

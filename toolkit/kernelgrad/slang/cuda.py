@@ -90,15 +90,21 @@ def _adapt(slangtorch: Any, repair: bool = True) -> None:
 
 
 def _build_extension(repair: bool, name: str, sources: list[str], **options: Any) -> Any:
-    for file in map(Path, sources):
-        if repair and file.suffix == ".cu":
-            file.write_text(with_right_slopes(file.read_text("utf-8")), "utf-8")
+    if repair:
+        _repair_sources(sources)
     # slangtorch 1.3.22 asks for C++17, which would override the C++20 that PyTorch's headers need.
     for key in ("extra_cflags", "extra_cuda_cflags"):
         options[key] = [flag for flag in options[key] or () if not flag.endswith("c++17")]
     # It would wait for ever on the marker that a killed build leaves. Its own lock keeps live builds apart.
     Path(options["build_directory"], "lock").unlink(missing_ok=True)
     return importlib.import_module("slangtorch.util").jit_compile(name, sources, **options)
+
+
+def _repair_sources(sources: list[str]) -> None:
+    """slangtorch runs slangc itself, so the repairs that edit the CUDA are made again."""
+    for file in map(Path, sources):
+        if file.suffix == ".cu":
+            file.write_text(with_right_slopes(file.read_text("utf-8")), "utf-8")
 
 
 def _dependencies(depfile: str) -> list[tuple[str, float]]:

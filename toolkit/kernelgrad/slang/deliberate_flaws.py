@@ -101,7 +101,9 @@ def plain_helpers(code: Code, kernel: str, reached: list[Definition]) -> list[st
         name = re.sub(r"(?:_x24init)?_\d+$", "", helper)
         if name not in words(text):
             name = name.partition("_")[2]  # a method
-        if name and _hands_on_floats(code, helper) and _is_used_plainly(name, reached):
+        # slangc itself refuses any other helper's result, unless that goes into a field or an element.
+        is_always_accepted = "_x24init" in helper or "DiffTensorView_load" in code.text(helper)
+        if name and _hands_on_floats(code, helper) and _is_used_plainly(name, reached, is_always_accepted):
             found.append(name)
     return list(dict.fromkeys(found))
 
@@ -118,7 +120,7 @@ def _hands_on_floats(code: Code, helper: str) -> bool:
     return any(is_floating(code, type_) for type_ in results) or "DiffTensorView_store" in code.text(helper)
 
 
-def _is_used_plainly(name: str, reached: list[Definition]) -> bool:
+def _is_used_plainly(name: str, reached: list[Definition], into_any_variable: bool) -> bool:
     text = "\n".join(definition.text for definition in reached)
     if any(is_deliberate(head) for head in re.findall(rf"[^;{{}}]*\b{name}\s*\([^;{{}}]*\{{", text)):
         return False
@@ -133,8 +135,13 @@ def _is_used_plainly(name: str, reached: list[Definition]) -> bool:
     cut = words(" ".join(part for part in _CUT_OFF.findall(text) if is_deliberate(part))) & targets
     for statement in re.findall(rf"[^;{{}}]*\b{name}\b(?:[^;{{}}]|=\s*\{{[^;{{}}]*\}})*;", text):
         assignment = _ASSIGNMENT.search(statement)
-        is_call = re.fullmatch(rf"\s*(?:\w+\.)?{name}\s*\(.*", statement, re.S)
-        if is_deliberate(statement) or not (assignment or is_call):
+        if assignment:
+            is_use = into_any_variable or bool(assignment[2])
+        else:
+            is_use = bool(re.search(rf"\b{name}\s*\({ARGUMENTS}\)\s*;", statement)) and "return" not in words(
+                statement
+            )
+        if is_deliberate(statement) or not is_use:
             continue
         arguments = words(assignment[4] if assignment else statement)
         results = {assignment[1]} if assignment else arguments

@@ -83,16 +83,15 @@ def checking_facts(code: Code, kernel: str, definitions: list[Definition]) -> di
         )
     if "_loadOnce_" in text:
         causes.append("loadOnce reads an element that is read more than once. Write x[i] for x.loadOnce(i).")
-    if "DiffTensorView_store" in text and "DiffTensorView_load" in text:
-        causes.append("The kernel reads an element that it has written, or two threads write the same one.")
+    causes.append("Two threads use an element that one of them writes. checkRaces=True finds that.")
     if "for(;;)" in text:
         causes.append(
             "slangc is wrong about a loop. It can be where one element or field is assigned after a `break`: assign "
-            "the value whole. In an unchecked launch, the loop may also have outgrown its [MaxIters] bound."
+            "the value whole. On a GPU, the loop may also have outgrown its [MaxIters] bound."
         )
     listed = "".join(f"\n- {cause}" for cause in causes)
     return {
-        "causes": f"Plain slangtorch gives the same derivative. Likely causes:{listed}\n"
+        "causes": f"Likely causes, in plain slangtorch too:{listed}\n"
         "If the difference is meant, say so in the source, with detach() or no_diff.",
         "uses_half": "__half" in text,
         "stores_once": "_storeOnce_" in text,

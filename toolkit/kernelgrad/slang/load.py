@@ -1,12 +1,13 @@
 """The two ways to make a Module: from a file, and from text."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from . import cuda
+from . import cuda, proof
 from .library import Checks
 from .module import Module
 from .source import Source
@@ -140,4 +141,10 @@ def _load(source: Source, checked: bool, races: bool, spot_check: bool, options:
     module = Module(source, checks, spot_check, options)
     if module._compiled.warnings:
         print(module._compiled.warnings, file=sys.stderr)
+    if (
+        source.repair
+        and re.search(r"_bwd_diff|s_bwd|s_fwd", module._compiled.cuda)
+        and (text := proof.warning())
+    ):
+        print(text, file=sys.stderr)
     return module

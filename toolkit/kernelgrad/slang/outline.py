@@ -14,7 +14,7 @@ _PIECE = re.compile(r"^[ \t]*#(?:.*\\\n)*.*|[{};]", re.M)
 _ATTRIBUTE = re.compile(r"\[\s*[A-Za-z_]\w*\s*(?:\([^\]]*\)\s*)?(?:,[^\]]*)?\]")
 _WHOLE_NUMBER = r"(?:(?:const|in|out|inout)\s+)*(?:u?int|bool|TensorView)(?:\d\w*)?\b"
 _ON_PURPOSE = re.compile(
-    rf"\bdetach\b|\bno_diff\b(?!\s+{_WHOLE_NUMBER})|\.\s*primal\b"
+    rf"\bdetach\b|\bno_diff\b(?!\s+(?:{_WHOLE_NUMBER}|cuda\w+\s*\())|\.\s*primal\b"
     r"|\b(?:(?:Forward|Backward)Derivative|PrimalSubstitute)(?:Of)?\b|\b(?:TreatAsDifferentiable|NoDiffThis)\b"
 )
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..audit.differences import _HALF_PRECISION_RUNGS, _RUNGS, _best_slope
-from ..audit.tensors import FLOAT32_EPS, flat, parted, typical
+from ..audit.tensors import FLOAT32_EPS, flat, parted
 from .glance import SUSPICIOUS, Glance
 from .probe import Derivative, Probe, weighted_norm, weighted_sum
 
@@ -169,7 +169,7 @@ class _Ladder:
         probe = self.element.probe
         tolerance = max(0.02, 64 * probe.eps) * max(abs(claim), abs(self.slope))
         # Backward rounds too, in terms as large as the outputs' own.
-        rounding = 16 * self.rounding / max(self.element.size, typical(probe.start), 1e-30)
+        rounding = 16 * self.rounding * probe.eps / self.unit
         return abs(claim - self.slope) > _CERTAIN * self.error + tolerance + rounding
 
     def supports(self, claim: float, gap: float) -> bool:

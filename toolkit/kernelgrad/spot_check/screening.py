@@ -227,9 +227,12 @@ def screen_forward_mode(probe: Probe, mode: ForwardMode, inputs: list[int]) -> V
                 weights = torch.zeros_like(scores)
                 weights[scores.argmax()] = 1
                 verdict.fault = find_fault(probe, mode, step, weights)
-                verdict.had_false_alarm = not verdict.fault
+                if verdict.fault:
+                    return verdict
+                verdict.had_false_alarm = True
                 verdict.cleared -= set(group.inputs)
-                return verdict
+                budget += _GLANCE_COST  # that went on the alarm, and the other inputs still need their turn
+                continue
 
         signal = typical(claimed)
         bend, rounding = float(glance.bend[watched].median()), float(glance.rounding[watched].median())

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from kernelgrad.slang.inspection import load_source
+from kernelgrad.spot_check import WrongDerivative
 
 from .random_kernels import BOUND, COLUMNS, RandomKernel, source
 
@@ -38,14 +39,25 @@ def test_both_modes_agree_with_pytorch(run, seed):
     y, dy, dx = torch.zeros(THREADS), torch.zeros(THREADS), torch.zeros_like(x)
     run(compiled(x=x, y=y, n=BOUND), THREADS)
     try:
-        run(compiled.fwd(x=(x, tangent), y=(y.clone(), dy), n=BOUND), THREADS)
-        run(compiled.bwd(x=(x, dx), y=(y.clone(), torch.ones(THREADS)), n=BOUND), THREADS)
+        launches = [
+            compiled.fwd(x=(x, tangent), y=(y.clone(), dy), n=BOUND),
+            compiled.bwd(x=(x, dx), y=(y.clone(), torch.ones(THREADS)), n=BOUND),
+        ]
     except ValueError as error:
         if "in plain slangtorch too" not in str(error):
             raise
         pytest.skip(f"refused: {error}")
+    refusal = None
+    for launch in launches:
+        try:
+            run(launch, THREADS)
+        except WrongDerivative as error:
+            refusal = error
     got = torch.column_stack([y, dx, dy]) / scale
     expected = torch.column_stack([right, (right[:, 1:] * tangent).sum(1)]) / scale
+    if refusal:
+        assert not torch.allclose(got, expected, rtol=0, atol=1e-3), f"a sound kernel is refused: {refusal}"
+        pytest.skip(f"wrong, and refused: {refusal}")
     torch.testing.assert_close(
         got[steady], expected[steady], rtol=0, atol=1e-3, msg=lambda text: text + kernel.slang
     )
