@@ -188,7 +188,7 @@ class Kernel:
         scalars = [
             part for parameter in self.parameters for part in parameter.walk() if part.kind == "scalar"
         ]
-        self._flags = [place for place, part in enumerate(scalars) if part.type == "bool"]
+        self.flag_places = [place for place, part in enumerate(scalars) if part.type == "bool"]
         self._spot_checks: dict[tuple, SpotCheck] = {}
         # The modes whose launches may still need the spot check.
         self.unproven = {"bwd", "fwd"} if module._spot_check and self.checking else set()
@@ -210,13 +210,10 @@ class Kernel:
 
     def spot_check(self, arguments: Arguments) -> SpotCheck:
         """Each setting of the bool arguments has its own, since it selects other code."""
-        key = (arguments.mode, *[arguments.scalars[place] for place in self._flags])
+        key = (arguments.mode, *[arguments.scalars[place] for place in self.flag_places])
         if key not in self._spot_checks:
             self._spot_checks[key] = new_check(self.title(arguments.mode), self.checking)
-        check = self._spot_checks[key]
-        if not check.is_due and not self._flags:
-            self.unproven.discard(arguments.mode)
-        return check
+        return self._spot_checks[key]
 
     def _line(self, site: int) -> Line | None:
         if site not in self._lines:
@@ -328,6 +325,8 @@ class Launch:
         checked = CheckedLaunch(self._kernel.parameters, self._arguments, run_on_copies, stores_once)
         self._run(block, grid)
         checked.check(check)
+        if not check.is_due and not self._kernel.flag_places:
+            self._kernel.unproven.discard(self.mode)
 
     def _launch_on_gpu(self, arguments: Arguments, block: Size, grid: Size) -> None:
         kernel = self._kernel.cpu[arguments.mode]

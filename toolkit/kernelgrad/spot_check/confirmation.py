@@ -104,17 +104,22 @@ class _Element:
         gap = abs(claim - best.slope)
         if any(ladder.supports(claim, gap) or ladder.is_staircase(best.slope) for ladder in ladders):
             return None
-        if best.slope == 0 and not self._is_unused(ladders):
+        if best.slope == 0 and not self._has_no_effect(claim, ladders):
             return None  # the outputs may be saturated, or too coarse to show the slope
         if not self._claim_holds_nearby(claim, best):
             return None
         return Fault(self.position, claim, best.slope, self.weights)
 
-    def _is_unused(self, ladders: list["_Ladder"]) -> bool:
-        if any(ladder.ahead.any() or ladder.behind.any() for ladder in ladders):
-            return False
-        reach = max(self.size, 1)
-        return not any(self.moves(far * reach).any() for far in (-1e8, -1e3, -2.1, 2.1, 1e3, 1e8))
+    def _has_no_effect(self, claim: float, ladders: list["_Ladder"]) -> bool:
+        """Whether no move changes the outputs: either way, or one way along which the claim does not fade."""
+        still_ways = []
+        for reach in (max(self.size, 1), -max(self.size, 1)):
+            moves_nearby = any((ladder.ahead if reach > 0 else ladder.behind).any() for ladder in ladders)
+            if not (moves_nearby or any(self.moves(far * reach).any() for far in (2.1, 1e3, 1e8, 1e20))):
+                still_ways.append(reach)
+        if len(still_ways) == 1:
+            return all(abs(self.claim(far * still_ways[0]) - claim) < abs(claim) / 4 for far in (2.1, 1e3))
+        return len(still_ways) == 2
 
     def _claim_holds_nearby(self, claim: float, ladder: "_Ladder") -> bool:
         """It does not if it is rounding noise, or if it is wrong only on a tie, as under `if (x == 0)`."""

@@ -41,18 +41,15 @@ class Glance:
         shares = (probe.start / step)[step != 0].abs()
         inner = 0.4 * probe.eps * typical(shares) * self.change.abs()
         self.rounding = probe.rounding + inner
+        self._assess()
 
-    @property
-    def error(self) -> Tensor:
-        return (self.bend + self.rounding).nan_to_num(torch.inf, torch.inf)
-
-    @property
-    def is_smooth(self) -> Tensor:
-        """False beside a kink or a jump, and at the edge of the function's domain."""
+    def _assess(self) -> None:
+        self.error = (self.bend + self.rounding).nan_to_num_(torch.inf, torch.inf)
         size = self.change.abs()
         for span in self.probe.output_spans:
             size[span].clamp_(min=typical(size[span]))
-        return (self.bend <= 0.05 * size + 8 * self.rounding) & self.change.isfinite()
+        # False beside a kink or a jump, and at the edge of the function's domain.
+        self.is_smooth = (self.bend <= 0.05 * size + 8 * self.rounding) & self.change.isfinite()
 
     def repeat(self) -> Tensor:
         """Measures again with a longer step, and returns how much each change then differs.
@@ -62,6 +59,7 @@ class Glance:
         ahead, behind = self._moves(_SECOND_STEP * self.step)
         drift = (ahead - behind) / (2 * _SECOND_STEP) - self.change
         self.bend = self.bend.maximum(drift.abs())
+        self._assess()
         return drift
 
     def _moves(self, step: Tensor) -> tuple[Tensor, Tensor]:

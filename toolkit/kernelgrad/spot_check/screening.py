@@ -89,11 +89,12 @@ class ReverseScreening:
         queue = deque([_Group(sloped, share), _Group(inputs, share, has_gradient=False)])
         while queue and self.budget >= _GLANCE_COST and not self.verdict.fault:
             group = queue.popleft()
-            step = self._step(group)
-            if not step.any():
+            elements = self.probe.elements_of(group.inputs) & self.gradient.isfinite()
+            elements &= ~self.is_zero if group.has_gradient else self.is_zero
+            if not elements.any():
                 continue
             self.budget -= _GLANCE_COST
-            glance = Glance(self.probe, step)
+            glance = Glance(self.probe, self._step(group, elements))
             if group.has_gradient:
                 queue += self._judge_gradients(group, glance)
             else:
@@ -101,9 +102,7 @@ class ReverseScreening:
         self.verdict.cleared -= self.doubted
         return self.verdict
 
-    def _step(self, group: _Group) -> Tensor:
-        elements = self.probe.elements_of(group.inputs) & self.gradient.isfinite()
-        elements &= ~self.is_zero if group.has_gradient else self.is_zero
+    def _step(self, group: _Group, elements: Tensor) -> Tensor:
         step = random_step(self.probe, elements, group.share, by_own_size=group.is_second_opinion)
         if group.is_second_opinion:  # with these signs errors add up, and a long sum rises above its noise
             return step.abs() * torch.where(self.gradient < 0, -1, 1)
@@ -248,7 +247,7 @@ def screen_forward_mode(probe: Probe, mode: ForwardMode, inputs: list[int]) -> V
 
 def _scores(glance: Glance, claimed: Tensor) -> Tensor:
     """Each output's disagreement in units of its error. By luck, one output's own bend can be 0."""
-    errors = glance.error
+    errors = glance.error.clone()
     for span in glance.probe.output_spans:
         errors[span].clamp_(min=typical(errors[span][glance.is_smooth[span]]))
     errors += 0.002 * claimed.abs()

@@ -119,6 +119,7 @@ FAULTY = {
     "fast sine": ("x", lambda x: scaled_slope(x, 0).sin(), 1000 + X),
     "half": ("x", lambda x: scaled_slope(x, 0).square(), WHOLE.half()),
     "unused": ("w", lambda x, w: x + (w - w.detach()), X, X),
+    "max as a sum": ("x", lambda x: x.max().detach() + (x - x.detach()).sum(), WHOLE),
     "one element lost": ("x", lambda x: scaled_slope(x, torch.arange(50_000) != 77).sin(), normal(50_000)),
     "one element doubled": ("x", lambda x: scaled_slope(x, 1 + (torch.arange(5000) == 77)), normal(5000)),
     "a weak input": ("b", lambda x, w, b: 1e3 * x * w + scaled_slope(b, 0.5), X, X, X),
