@@ -32,6 +32,8 @@ _DERIVATIVE = re.compile(
 
 def with_right_slopes(cuda: str) -> str:
     """The same code, with new bodies for those derivatives. A second pass changes nothing."""
+    if not _DERIVATIVE.search(cuda):
+        return cuda
     structs = Code(re.sub(r"^(?:#line.*)?\n", "", cuda, flags=re.M)).structs
 
     def rewritten(function: re.Match[str]) -> str:

@@ -14,7 +14,7 @@ _LESS = r"(?:(?<!<)<=|\s<\s|(?<=\b\d)<(?!<)|(?<=\.\d)<(?!<))"
 _MORE = r"(?:(?<!>)>=|\s>\s)"
 _CHAIN = re.compile(rf"{_LESS}{_OPERAND}<(?!<)(?!\w+(?:, *\w+)*>)|{_MORE}{_OPERAND}(?<!-)>(?!>)")
 
-_ENDS_IN_A_JUMP = re.compile(r"(?:^|[;}]|^\{|\belse)\s*(?:break|continue|return)\b[^;]*;\s*\}?$")
+_ENDS_IN_A_JUMP = re.compile(r"(?:^|[;}])\s*(?:break|continue|return)\b[^;]*;\s*$")
 
 
 def warnings(texts: dict[str, str]) -> Iterator[str]:
@@ -38,9 +38,14 @@ def errors(diagnostics: str, texts: dict[str, str], build: Path, in_binding: boo
         report += "\nslangtorch cannot bind a tensor of uint, of matrices or of structs. For uint, use int."
     elif in_binding and "array index out of bounds" in report:
         report += "\nslangtorch cannot bind a kernel that has no parameters."
-    if not any(hints) and (not report or re.search("E9999[79]", report)):
-        hints += _causes_of_a_crash(texts)
-    parts = [*dict.fromkeys(hints), *warnings(texts), report or "slangc crashed, and gave no reason."]
+    if not report or re.search("E9999[79]", report):
+        if any(hints):  # slangc adds only the place, and a request to report it
+            report = report[report.find(" -->") :] if " -->" in report else report
+        else:
+            hints += _causes_of_a_crash(texts)
+    if not report:
+        report = "slangc crashed." if any(hints) else "slangc crashed, and gave no reason."
+    parts = [*dict.fromkeys(hints), *warnings(texts), report]
     return "\n".join(filter(None, parts))
 
 
@@ -71,6 +76,8 @@ def _case_that_falls_through(code: str) -> int | None:
         else:
             if label := open_labels[-1]:
                 statements = code[label.end() : mark.start()].strip()
+                if statements.startswith("{"):
+                    statements = statements[1:].removesuffix("}")
                 if statements and not _ENDS_IN_A_JUMP.search(statements):
                     return label.start()
             open_labels[-1] = mark

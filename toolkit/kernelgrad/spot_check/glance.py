@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..audit.tensors import magnitudes, typical
-from .probe import Probe
+from .probe import Probe, usual_size
 
 SUSPICIOUS = 3.0  # in units of the estimated error
 _SECOND_STEP = 3
@@ -17,10 +16,10 @@ def usual_step(probe: Probe) -> float:
 
 def random_step(probe: Probe, elements: Tensor, share: float, by_own_size: bool = False) -> Tensor:
     """Moves each element by about `share` of its tensor's typical size, or of its own if that is larger."""
-    sizes = torch.cat([magnitudes(tensor) for tensor in probe.inputs])
+    sizes = probe.sizes.clone()
     if not by_own_size:
         for span in probe.input_spans:
-            sizes[span].clamp_(min=typical(sizes[span]))
+            sizes[span].clamp_(min=usual_size(sizes[span]))
     longest = max(0.02, 2 * usual_step(probe)) * sizes.clamp(min=1)
     lengths = (max(share, 16 * probe.eps) * sizes).minimum(longest)
     return probe.exact(torch.where(elements, lengths * probe.random.signed(len(sizes)), 0))
@@ -38,8 +37,7 @@ class Glance:
         self.bend = (ahead + behind).abs() / 2
         self.moved = (ahead != 0) | (behind != 0)
         # The function rounds what it makes of its inputs too.
-        shares = (probe.start / step)[step != 0].abs()
-        inner = 0.4 * probe.eps * typical(shares) * self.change.abs()
+        inner = 0.4 * probe.eps * usual_size(probe.start / step) * self.change.abs()
         self.rounding = probe.rounding + inner
         self._assess()
 
@@ -47,7 +45,7 @@ class Glance:
         self.error = (self.bend + self.rounding).nan_to_num_(torch.inf, torch.inf)
         size = self.change.abs()
         for span in self.probe.output_spans:
-            size[span].clamp_(min=typical(size[span]))
+            size[span].clamp_(min=usual_size(size[span]))
         # False beside a kink or a jump, and at the edge of the function's domain.
         self.is_smooth = (self.bend <= 0.05 * size + 8 * self.rounding) & self.change.isfinite()
 

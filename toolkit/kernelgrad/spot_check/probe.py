@@ -7,7 +7,16 @@ import torch
 from torch import Tensor
 
 from ..audit.differences import spans
-from ..audit.tensors import SeededRandom, flat, is_continuous, parted, precision, real_count, typical
+from ..audit.tensors import (
+    SeededRandom,
+    flat,
+    is_continuous,
+    magnitudes,
+    parted,
+    precision,
+    real_count,
+    typical,
+)
 
 Forward = Callable[[list[Tensor]], Sequence[Tensor]]
 Backward = Callable[[list[Tensor], list[Tensor]], Sequence[Tensor | None]]
@@ -38,10 +47,11 @@ class Probe:
         self.eps = max(eps, precision(*self.inputs, *self.outputs))
         self.random = SeededRandom(seed)
 
+        self.sizes = torch.cat([magnitudes(tensor) for tensor in self.inputs])  # of each input element
         self.rounding = torch.zeros_like(self.centre)  # of each output
         for span in self.output_spans:
             sizes = self.centre[span].abs().nan_to_num(0, 0, 0)
-            self.rounding[span] = 0.4 * self.eps * sizes.clamp(min=typical(sizes))
+            self.rounding[span] = 0.4 * self.eps * sizes.clamp(min=usual_size(sizes))
 
     def copies(self, point: Tensor) -> list[Tensor]:
         """The inputs at a point, as tensors that the function may overwrite."""
@@ -71,6 +81,11 @@ class Probe:
         for index in inputs:
             mask[self.input_spans[index]] = True
         return mask & self.start.isfinite()
+
+
+def usual_size(values: Tensor) -> float:
+    """The audit's `typical`, from a sample where that holds anything but zeros."""
+    return typical(values[:: len(values) // 20_000 * 2 + 1]) or typical(values)
 
 
 def joined(tensors: Sequence[Tensor | None], likes: Sequence[Tensor]) -> Tensor:

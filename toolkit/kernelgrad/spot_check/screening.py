@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from ..audit.tensors import flat, parted, typical
+from ..audit.tensors import flat, parted
 from .confirmation import Fault, find_fault
 from .glance import SUSPICIOUS, Glance, random_step, usual_step
-from .probe import ForwardMode, Probe, Reverse, weighted_norm, weighted_sum
+from .probe import ForwardMode, Probe, Reverse, usual_size, weighted_norm, weighted_sum
 
 # In forward launches, after the one at the caller's own inputs. One more is left for the caller.
 _BUDGET = 8
@@ -121,7 +121,7 @@ class ReverseScreening:
     def _evened(self, glance: Glance) -> Tensor:
         """The seed, less the outputs on kinks, and with less weight on those that would drown the others."""
         errors = torch.where(glance.is_smooth & glance.moved, self.seed.abs() * glance.error, 0)
-        usual = min(filter(None, (typical(errors[span]) for span in self.probe.output_spans)), default=1.0)
+        usual = min(filter(None, (usual_size(errors[span]) for span in self.probe.output_spans)), default=1.0)
         return self.seed * glance.is_smooth * (4 * usual / errors).clamp(max=1)
 
     def _judge_gradients(self, group: _Group, glance: Glance) -> list[_Group]:
@@ -233,7 +233,7 @@ def screen_forward_mode(probe: Probe, mode: ForwardMode, inputs: list[int]) -> V
                 budget += _GLANCE_COST  # that went on the alarm, and the other inputs still need their turn
                 continue
 
-        signal = typical(claimed)
+        signal = usual_size(claimed)
         bend, rounding = float(glance.bend[watched].median()), float(glance.rounding[watched].median())
         if is_smooth and bend + rounding < _sharp_enough(probe) * signal:
             verdict.cleared.update(group.inputs)
@@ -249,6 +249,6 @@ def _scores(glance: Glance, claimed: Tensor) -> Tensor:
     """Each output's disagreement in units of its error. By luck, one output's own bend can be 0."""
     errors = glance.error.clone()
     for span in glance.probe.output_spans:
-        errors[span].clamp_(min=typical(errors[span][glance.is_smooth[span]]))
+        errors[span].clamp_(min=usual_size(errors[span][glance.is_smooth[span]]))
     errors += 0.002 * claimed.abs()
     return ((claimed - glance.change).abs() / errors).nan_to_num(0) * glance.is_smooth
