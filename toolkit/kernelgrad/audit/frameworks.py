@@ -16,7 +16,7 @@ _PACKAGES = [
 
 
 def _folders() -> dict[Path, str]:
-    folders = {}
+    folders: dict[Path, str] = {}
     for package, landmark, framework in _PACKAGES:
         module = sys.modules.get(package)
         if hasattr(module, landmark):

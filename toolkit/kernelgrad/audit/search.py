@@ -21,6 +21,7 @@ from .tensors import SeededRandom, flat, magnitudes, parted, typical
 
 _SUSPICIOUS, _CERTAIN = 1.5, 4.0  # in units of the estimated error, which errs on the large side
 _FINE, _GROSS = 0.02, 1.0  # the errors that must show for a gradient to be decided, and to be checked at all
+_FLAT = 1e-3
 _SHORTCUTS = 3
 _BUNDLES = 4  # outputs get an upstream gradient each, or share this many
 
@@ -284,7 +285,7 @@ class Search:
             trials.append(trial)
             visible = self._judge(trial, slopes, drawn[bundle] != 0)
             if not (upstreams or trial.suspicious):
-                self.checked_anything |= bool((visible < _GROSS).any())
+                self.checked_anything |= bool((visible < _GROSS).any()) or _is_flat(trial, slopes)
                 if not (self.baseline.is_half and trial.blur > 1):
                     self._decided[bundle, positions] |= visible < _FINE
         return min(trials, key=_urgency)
@@ -409,6 +410,13 @@ class Search:
             if not (abs(float(claims[position]) - right) < slack and ((claims - first).abs() < slack).all()):
                 return False
         return True
+
+
+def _is_flat(trial: Trial, slopes: Slopes) -> bool:
+    """Whether the slope was measured to be next to nothing, as where `tanh` saturates. That is a check too."""
+    measured, noise = slopes.project(trial.upstream)
+    unit_slope = float(trial.upstream.abs().max() * trial.direction.norm())
+    return abs(measured) + _CERTAIN * noise < _FLAT * unit_slope
 
 
 def _urgency(trial: Trial) -> tuple[bool, float, bool, float]:

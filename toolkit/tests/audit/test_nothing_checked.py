@@ -87,6 +87,12 @@ def test_a_slope_that_rounding_hides_altogether_is_not_ok():
     assert not report.ok and "not ok: Nothing could be checked" in str(report)
 
 
+@pytest.mark.parametrize("fn", [lambda x: x.softmax(0).sum(), lambda x: (x + 15).tanh()])
+def test_a_slope_that_is_measured_to_be_next_to_nothing_is_ok(fn):
+    assert audit(fn, leaf(6)).ok
+    assert kinds(audit(lambda x: fn(x) + 0.01 * (x - x.detach()), leaf(6))) == ["wrong-gradient"]
+
+
 def test_a_limit_on_calls_fails_the_report_only_if_it_leaves_a_question_unasked():
     assert not Audit(max_calls=10)(torch.sin, leaf(6)).ok
     late = Audit(max_calls=8)(torch.sin, leaf(6), reference=torch.sin)
