@@ -1,5 +1,6 @@
 """A call and its gradients as autograd Functions, in the form that `torch.func` can transform."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -73,6 +74,11 @@ class TinGradients(torch.autograd.Function):
         # Each mapped row wants a gradient of its own, even for a tensor that all of them share.
         grads = TinGradients.apply(call, wanted, anchor, *_mapped_first(tensors, dims[3:], info.batch_size))
         return grads, tuple(None if grad is None else 0 for grad in grads)
+
+
+# PyTorch asks for these signatures at every call, and working them out costs more than copying a small field.
+for _forward in (TinOutputs.forward, TinGradients.forward):
+    vars(_forward)["__signature__"] = inspect.signature(_forward)
 
 
 def _mapped_first(tensors: Sequence[Tensor], dims: Sequence[int | None], rows: int) -> list[Tensor]:

@@ -82,7 +82,8 @@ class Call:
         internals = [slot for slot in program.internals.values() if slot.has_grad]
         totals = program.grads_since_forward
         with self._using_fields(may_change_residents=False):
-            is_undisturbed = self._is_undisturbed(sources)
+            is_undisturbed = self.ended_at == traffic().uses
+            self.ended_at = None
             for row in rows:
                 run = self._run_of(row)
                 refuse_random_numbers(run)
@@ -113,15 +114,6 @@ class Call:
     def _run_of(self, row: Row) -> Run:
         """Under `vmap`, a backward pass can have other rows than its forward had. Any run's fields will do."""
         return self.runs[row] if row in self.runs else next(iter(self.runs.values()))
-
-    def _is_undisturbed(self, sources: Sequence[Tensor]) -> bool:
-        """Whether the fields are as forward left them. A kernel may have written to one that it was given."""
-        ended_at = self.ended_at
-        self.ended_at = None
-        if ended_at != traffic().uses:
-            return False
-        held = zip(self.program.sources, sources, strict=True)
-        return all(slot.values.holds(_row_of(each, (0,) * len(slot.leading(each)))) for slot, each in held)
 
     def _load(self, sources: Sequence[Tensor], row: Row) -> None:
         program = self.program

@@ -22,7 +22,7 @@ from .stretches import Stretch, stretches_of
 _CAUSES = (
     "Taichi's gradient is wrong if a kernel overwrites an element that has been read, or carries a value from "
     "one trip of its outermost loop to the next. It can be wrong if an inner loop reads a local variable that "
-    "was set before it, if two inner loops stand side by side, and with any atomic operation but `+=` and `-=`."
+    "was set before it, if two inner loops stand side by side, and with `ti.atomic_max` or `ti.atomic_min`."
 )
 _FLOATS = (ti.f16, ti.f32, ti.f64)
 _SWITCH = "make the layer with `spot_check=False`"
@@ -70,7 +70,9 @@ class Progress:
                 trials.append((trial, self._checks[key]))
         if trials:
             stores = [slot.field for slot in program.slots]
-            with _leaving_no_trace(stores + [each.store for each in run.unregistered.values()]):
+            for each in run.unregistered.values():
+                stores += [each.store, *each.neighbours()]
+            with _leaving_no_trace(stores):
                 rewind()
                 _record(run, [trial for trial, _ in trials], seed)
                 for trial, check in trials:

@@ -19,6 +19,7 @@ Start = dict[Hashable, Copy]
 def refuse_leftovers(run: Run, results: Callable[[], Tensor], run_from: Callable[[Start], None]) -> None:
     """`run` has just ended. `results` gives all that the latest run has made, and `run_from` makes another."""
     at_risk = [key for key in run.found if key in run.written and key in run.read]
+    at_risk = [key for key in at_risk if not run.unregistered[key].is_meant_to_last]
     clean = {key: run.unregistered[key].before_any_call(run.found[key]) for key in at_risk}
     stale = [key for key in at_risk if clean[key] is not run.found[key]]
     if stale:

@@ -10,11 +10,9 @@ from torch import Tensor
 
 from .fields import Slot
 from .footprint import Footprint
+from .nodes import is_sparse
 from .sparse import SparseCells
 from .unregistered import Unregistered
-
-# The arguments that are copied for a backward pass. Those in Taichi's own memory are `Unregistered`.
-_CHANGEABLE = (Tensor, np.ndarray, ti.Matrix, ti.Struct)
 
 
 @dataclass
@@ -26,23 +24,35 @@ class Step:
     def __post_init__(self) -> None:
         # Otherwise it is Python, from `ti.ad.grad_replaced` or `ti.ad.no_grad`.
         self.is_one_kernel = hasattr(self.kernel, "_primal")
-        self._can_change = any(isinstance(each, _CHANGEABLE) for each in self.args)
+        self._changeable = [position for position in range(len(self.args)) if self._needs_copy(position)]
 
     def frozen(self) -> "Step":
         """This step with copies of the arguments that the caller may change before backward."""
-        if not self._can_change:
+        if not self._changeable:
             return self
-        return Step(self.name, self.kernel, tuple(map(_copy_if_changeable, self.args)))
+        args = list(self.args)
+        for position in self._changeable:
+            args[position] = _copied(args[position])
+        return Step(self.name, self.kernel, tuple(args))
+
+    def _needs_copy(self, position: int) -> bool:
+        """What lies in Taichi's own memory is `Unregistered`, and is looked after there."""
+        value = self.args[position]
+        if self.is_one_kernel and isinstance(value, ti.Matrix | ti.Struct):
+            # For a template, each copy would be a new build. Counting from the end passes over `self`.
+            parameters = self.kernel._primal.arguments[-len(self.args) :]
+            return position < len(parameters) and not isinstance(parameters[position].annotation, ti.template)
+        return isinstance(value, Tensor | np.ndarray)
 
 
-def _copy_if_changeable(value: Any) -> Any:
+def _copied(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.clone()
     if isinstance(value, ti.Matrix):
         return ti.Matrix(value.to_list()) if value.ndim == 2 else ti.Vector(value.to_list())
     if isinstance(value, ti.Struct):
         twin = copy.copy(value)
-        twin._Struct__entries = {name: _copy_if_changeable(entry) for name, entry in value.items}
+        twin._Struct__entries = {name: _copied(entry) for name, entry in value.items}
         return twin
     return value.copy() if isinstance(value, np.ndarray) else value
 
@@ -98,13 +108,15 @@ class Program:
         known = self.layout.unregistered
         if footprint in known:
             return known[footprint]
-        registered = {member for slot in self.slots if slot not in self.adopted for member in slot.ids}
-        found = [
-            Unregistered(
-                store, f"the field `{footprint.names[ids]}`" if ids in footprint.names else "a field"
-            )
-            for ids, store in footprint.fields.items()
-            if not registered.issuperset(ids)
-        ]
+        registered = [slot for slot in self.slots if slot not in self.adopted]
+        # A buffer holds a sparse field's values, but not which of its cells are active. So that needs a copy too.
+        sparse = [slot for slot in registered if slot in self.residents.values() and is_sparse(slot.field)]
+        lasting = {member for slot in sparse for member in slot.ids}
+        covered = {member for slot in registered for member in slot.ids} - lasting
+        found = []
+        for ids, store in footprint.fields.items():
+            if not covered.issuperset(ids):
+                label = f"the field `{footprint.names[ids]}`" if ids in footprint.names else "a field"
+                found.append(Unregistered(store, label, is_meant_to_last=lasting.issuperset(ids)))
         known[footprint] = found
         return found

@@ -22,17 +22,12 @@ class Arguments:
 
     def add(self, kernel: Any, args: tuple[Any, ...], footprint: Footprint) -> None:
         for parameter, value in zip(kernel.arguments, args, strict=True):
-            summaries = []
-            if isinstance(value, int | float | np.number):
-                summaries = [np.array(value, dtype=np.float64)]
-            elif isinstance(value, ti.Matrix):
-                summaries = [value.to_numpy()]
             # An array that the kernel fills may hold anything.
-            elif isinstance(value, torch.Tensor | np.ndarray) and not footprint.writes_arrays:
-                summaries = _summarise(value.numpy(force=True) if isinstance(value, torch.Tensor) else value)
+            if footprint.writes_arrays and isinstance(value, torch.Tensor | np.ndarray):
+                continue
             # A template's value chooses the build, so its launches are kept together whatever their footprint.
             is_constant = isinstance(parameter.annotation, ti.template)
-            self._summaries[kernel, None if is_constant else footprint, parameter.name] += summaries
+            self._summaries[kernel, None if is_constant else footprint, parameter.name] += _summarise(value)
 
     def require_same(self, again: "Arguments") -> None:
         for key, summaries in self._summaries.items():
@@ -48,8 +43,18 @@ class Arguments:
                 )
 
 
-def _summarise(array: np.ndarray) -> list[np.ndarray]:
-    values = array.reshape(-1)
+def _summarise(value: Any) -> list[np.ndarray]:
+    if isinstance(value, int | float | np.number):
+        return [np.array(value, dtype=np.float64)]
+    if isinstance(value, ti.Matrix):
+        return [np.array(value.to_list(), dtype=np.float64)]
+    if isinstance(value, ti.Struct):
+        return [summary for name in value.keys for summary in _summarise(value[name])]
+    if isinstance(value, torch.Tensor):
+        value = value.numpy(force=True)
+    if not isinstance(value, np.ndarray):
+        return []
+    values = value.reshape(-1)
     sample = values[:: len(values) // _SAMPLE_SIZE + 1].astype(np.float64)
     return [sample, np.abs(values).sum(dtype=np.float64, keepdims=True)]
 

@@ -34,8 +34,9 @@ _ARRAY_HISTORIES = WeakIdKeyDictionary()
 class Unregistered:
     """One such field or array. It is copied only when something may have written to it."""
 
-    def __init__(self, store: Any, label: str) -> None:
+    def __init__(self, store: Any, label: str, is_meant_to_last: bool = False) -> None:
         self.store = store
+        self.is_meant_to_last = is_meant_to_last
         self.label = label
         self._watched: list[Hashable] = []  # none for a tensor, which can change unseen
         self._addresses: set[int] = set()

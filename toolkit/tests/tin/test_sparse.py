@@ -125,3 +125,18 @@ def test_scratch_in_the_cells_of_a_lasting_field(ends):
         with pytest.raises(RuntimeError, match="Scratch field 0 is sparse.*different nodes"):
             layer(torch.ones(4))
     assert constant[0] == 4
+
+
+def test_backward_sees_the_cells_that_an_internal_field_had(ends):
+    (x, y), mask = ends, ti.field(ti.f32)
+    NODES["pointer"]().place(mask)
+    mask[0] = 1
+
+    @ti.kernel
+    def run():
+        for i in mask:
+            y[None] += (mask[i] + 1) * x[i]
+
+    layer = unfinished(x, y, run).register_internal_field(mask).finish()
+    assert_agrees(layer, lambda x: 2 * x[0], CALLS[0], between=lambda: mask.__setitem__(2, 4))
+    assert_agrees(layer, lambda x: 2 * x[0] + 5 * x[2], CALLS[0])

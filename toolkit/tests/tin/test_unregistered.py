@@ -282,10 +282,10 @@ def test_backward_sees_sparse_cells_and_small_arguments_as_forward_did(ends, gai
     element = weights[0]
 
     def change():
-        element[1] = factors[0] = options.factor = 10
+        element[1] = factors[0] = options.factor = 10.0
         neighbour[3] = 8
 
-    layer = layer_of(x, y, (ti.ad.no_grad(prepare), factors, options), run)
+    layer = layer_of(x, y, (prepare, factors, options), run)
     assert_agrees(layer, lambda x: x * torch.tensor([9, 0, 0, 0]), X, between=change)
     assert neighbour.to_torch().tolist() == [7, 0, 0, 8]
     assert_agrees(layer, lambda x: x * torch.tensor([1100, 0, 0, 100]), X)

@@ -76,7 +76,14 @@ def multiply(x: ti.template(), by: ti.template(), y: ti.template(), stops: ti.te
         y[i] = x[i] * by[i]
 
 
+@ti.kernel
+def largest(x: ti.template(), y: ti.template()):
+    for i in x:
+        ti.atomic_max(y[0], x[i])
+
+
 FAULTS = {
+    "atomic_max": lambda x, a, b, y: [(largest, x, y)],
     "a local before an inner loop": lambda x, a, b, y: [(local_before_a_loop, x, y)],
     "a serial outer loop": lambda x, a, b, y: [(serial_products, x, y)],
     "an overwritten field": lambda x, a, b, y: [(square, x, a), (square, a, a), (square, a, y)],
