@@ -409,9 +409,11 @@ lesson.blocks_and_threads(square_gradient)
 #   Python you pass just the number, to `.bwd` too.
 # - Count up from a constant. This compiler mishandles a differentiable loop whose counter starts from an argument.
 #
-# Here are two ways to compute $y = x^n$.
+# Here are two ways to compute $y = x^n$. The flag `--no-repair` asks for the compiler's code just as it comes. That is
+# what slangtorch, the usual way to run Slang from PyTorch, would give you. Without the flag, the course's loader
+# repairs or refuses the derivatives that it finds to be wrong.
 
-# %% magic_args="powers" language="slang" tags=["demo"]
+# %% magic_args="powers --no-repair" language="slang" tags=["demo"]
 # [AutoPyBindCUDA] [CUDAKernel] [Differentiable]
 # void by_loop(DiffTensorView x, no_diff int n, DiffTensorView y)
 # {
@@ -476,7 +478,8 @@ for at, n in cases:
 
 # %% tags=["demo", "solution-only"]
 assert_close([value_and_slope(powers.by_loop, at, n=n)[1] for at, n in cases], [12.0, 1.0, 1.0, 1.0])
-assert_close([value_and_slope(powers.by_pow, at, n=n)[1] for at, n in cases], [0.0, 0.0, 0.0, 1.0])
+by_pow = [round(value_and_slope(powers.by_pow, at, n=n)[1], 3) for at, n in cases]
+assert by_pow in ([0, 0, 0, 1], [12, 1, 1, 1])  # The second is for a compiler that has been fixed.
 
 # %% [markdown]
 # There is the answer to the opening question: the values agree, and `pow` says that the slope is 0. The derivative of
@@ -485,6 +488,9 @@ assert_close([value_and_slope(powers.by_pow, at, n=n)[1] for at, n in cases], [0
 #
 # **`pow` has a slope of 0 wherever its base is below $10^{-6}$.** That takes in every negative number, zero, and the
 # tiniest positive ones. A test on inputs between 0.1 and 1 would never notice. For whole powers, multiply.
+#
+# Plain slangtorch has this fault, in slangc 2026.14.1. Without `--no-repair`, the course's loader gives `pow` the right
+# slope. Do not rely on that in code that you will run elsewhere.
 #
 # ## An element that many threads read
 #
@@ -495,7 +501,7 @@ assert_close([value_and_slope(powers.by_pow, at, n=n)[1] for at, n in cases], [0
 # Here four threads each double the same element, and every seed is 1. **Predict:** what should $\bar x_0$ be? And what
 # might `loadOnce` do to be faster?
 
-# %% magic_args="sharing" language="slang" tags=["demo"]
+# %% magic_args="sharing --no-repair" language="slang" tags=["demo"]
 # [AutoPyBindCUDA] [CUDAKernel] [Differentiable]
 # void twice(DiffTensorView x, no_diff bool once, DiffTensorView y)
 # {
@@ -543,14 +549,17 @@ assert (shared_gradient(once=False), shared_gradient(once=True)) == (8, 2)
 # Four slopes of 2 make 8. `loadOnce` gives 2, because its derivative *stores* the adjoint in place of adding it, so
 # each thread overwrites the one before. Its name is a promise that you make: in the whole launch, this element is read
 # once. Weights and coefficients, which every thread reads, never keep that promise.
+#
+# Plain slangtorch gives the 2 in silence. Without `--no-repair`, the course's loader raises an error. It compares a
+# kernel's first gradient with the slope of the kernel's own forward pass, and finds 2 where it measures 8.
 
 # %% [markdown]
 # ## Exercise: find two faults
 #
 # This kernel evaluates $y_i = \sum_k c_k x_i^k$, for up to 8 coefficients. Its values are right,
-# and both of its gradients are wrong. Repair it.
+# and both of its gradients are wrong. Repair it, and keep the `--no-repair`: it must be right in plain slangtorch.
 
-# %% magic_args="polynomial" language="slang" tags=["answer"] exercise="polynomial-kernel"
+# %% magic_args="polynomial --no-repair" language="slang" tags=["answer"] exercise="polynomial-kernel"
 # [AutoPyBindCUDA] [CUDAKernel] [Differentiable]
 # void polynomial(DiffTensorView x, DiffTensorView c, DiffTensorView y)
 # {
@@ -831,9 +840,9 @@ check("bump-kernel", bumps)
 # the zeros are written too.
 
 # %% [markdown] tags=["solution-only"]
-# **Why this works.** `u` is negative on the left of the bump, where `pow(u, 2.0)` would have no slope, so we multiply.
-# The range is two comparisons joined by `&&`. Every thread reads `height[0]`, and a plain read adds up all their
-# adjoints. Threads outside the bump write their zero, since nobody promised that `y` starts clean.
+# **Why this works.** `u` is negative on the left of the bump, where `pow(u, 2.0)` has no slope in plain slangtorch,
+# so we multiply. The range is two comparisons joined by `&&`. Every thread reads `height[0]`, and a plain read adds up
+# all their adjoints. Threads outside the bump write their zero, since nobody promised that `y` starts clean.
 
 # %% [markdown]
 # ## Exercise: wrap it for autograd
@@ -946,7 +955,7 @@ y
 # - Round the grid up, and guard with `>=`. Backward needs the same grid as forward.
 # - `.bwd` adds into input adjoints, uses up its seed, and repeats the forward writes.
 # - A loop needs `[MaxIters]`, and a plain argument needs `no_diff`.
-# - `pow` has no slope for a base below $10^{-6}$, and `loadOnce` does not add.
+# - In plain slangtorch, `pow` has no slope for a base below $10^{-6}$. `loadOnce` does not add.
 # - A derivative of your own overrules the compiler. Assign its pair on every path.
 #
 # Slang's own pages: the autodiff tutorials,
@@ -970,8 +979,8 @@ y
 #
 # </details>
 #
-# **2.** A kernel's squared error is `pow(guess - target, 2.0)`. The loss is right, but training only ever pushes
-# guesses down. Why?
+# **2.** In plain slangtorch, a kernel's squared error is `pow(guess - target, 2.0)`. The loss is right, but training
+# only ever pushes guesses down. Why?
 #
 # <details><summary>Explanation</summary>
 #

@@ -62,7 +62,12 @@ ANSWERS = {
     ],
     "bump-kernel": [
         wrong("chains the comparisons", "does not chain", {INSIDE: "-1.0 <= u <= 1.0"}),
-        wrong("pow", "no slope where its base", {"u * u": "pow(u, 2.0)"}),
+        wrong(
+            "pow",
+            "no slope where its base",
+            {"u * u": "pow(u, 2.0)", "%%slang bumps": "%%slang bumps --no-repair"},
+        ),
+        right("pow, which the loader repairs", {"u * u": "pow(u, 2.0)"}),
         wrong("loadOnce", "does the last one win", {"height[0]": "height.loadOnce(0)"}),
         wrong(
             "writes only the bump",

@@ -57,8 +57,8 @@ def build_each(build: Callable[[Any], Any], items: Iterable[Any]) -> dict[Any, A
 
 
 def variant(module: Module, **defines: object) -> Module:
-    """The same source with other defines, and without the CPU's checks."""
-    return inspection.load_source(inspection.source(module), defines, checked=False)
+    """The same source with other defines, and without the checks. The spot check would need a second build."""
+    return inspection.load_source(inspection.source(module), defines, checked=False, spot_check=False)
 
 
 def reworded(module: Module, old: str, new: str) -> Module:

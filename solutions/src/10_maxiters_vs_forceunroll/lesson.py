@@ -27,7 +27,8 @@
 #   inputs'.
 # - `for (int k = 0; k < n; k++)` is Python's `for k in range(n)`, and each pass through its body is a **trip**.
 #   `[MaxIters(8)]` in front promises at most 8 trips. A plain number among a kernel's arguments is marked `no_diff`.
-# - `pow` has a slope of 0 wherever its base is below $10^{-6}$, negative numbers included. For whole powers, multiply.
+# - In plain slangtorch, `pow` has a slope of 0 wherever its base is below $10^{-6}$, negative numbers included. For
+#   whole powers, multiply.
 
 # %% tags=["setup"]
 import course_lib
@@ -788,13 +789,15 @@ def scale_gradient(module):
 scale_gradient(as_compiled)
 
 # %% tags=["demo", "solution-only"]
-assert scale_gradient(as_compiled) == {"y": 81, "x_grad": [9, 9, 9]}
+# The second is for a compiler that has been fixed.
+assert scale_gradient(as_compiled) in ({"y": 81, "x_grad": [9, 9, 9]}, {"y": 81, "x_grad": [18, 18, 18]})
 
 # %% [markdown]
 # The value is right, and the gradient is 9 where it should be $2 \times 9 = 18$. A product sends each factor the seed
 # times the *other* factor. So `total` should get `v.x`, which is 9, and `v.x` should get `total`, which is 9 too. But
 # slangc 2026.14.1, the Slang compiler, makes its broadcast copy of `total` in the wrong place, and the backward pass
-# reads that copy while it still holds zeros. So `v` gets nothing, and half of the gradient is gone.
+# reads that copy while it still holds zeros. So `v` gets nothing, and half of the gradient is gone. (If you see
+# 18, your compiler is newer, and this fault has been fixed in it.)
 #
 # **After a loop that changes a scalar, write its broadcast out:** `v * float2(total)`, or `v / float3(total)` for three
 # components. Without `--no-repair`, the course's loader finds the fault, repairs its own copy of your code, and warns

@@ -46,7 +46,10 @@ ANSWERS = {
         wrong(
             "pow",
             "no slope",
-            {"total = total * v + coefficients[k]": "total += coefficients[k] * pow(v, float(k))"},
+            {
+                "total = total * v + coefficients[k]": "total += coefficients[k] * pow(v, float(k))",
+                "%%slang orbits": "%%slang orbits --no-repair",
+            },
         ),
         wrong("stops at 1,024", "the last 77 elements", {"i >= x.size(0)": "i >= min(x.size(0), 1024)"}),
         wrong("writes tanh out", "overflow", {"tanh(total)": "1.0 - 2.0 / (exp(2.0 * total) + 1.0)"}),

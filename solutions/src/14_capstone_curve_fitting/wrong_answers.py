@@ -64,7 +64,14 @@ ANSWERS = {
         wrong("drops the half", "half is missing", {"(k + 0.5) / count": "float(k) / count"}),
         wrong("no taper", "same width", {"w * (1.0 - 0.5 * t)": "w"}),
         wrong("stops at 8 beads", "all `count` beads", {"k < count": "k < min(count, 8)"}),
-        wrong("pow", "`pow` has no slope", {"dot(gap, gap)": "(pow(gap.x, 2.0) + pow(gap.y, 2.0))"}),
+        wrong(
+            "pow",
+            "`pow` has no slope",
+            {
+                "dot(gap, gap)": "(pow(gap.x, 2.0) + pow(gap.y, 2.0))",
+                "%%slang beads": "%%slang beads --no-repair",
+            },
+        ),
         wrong("loadOnce", "not `loadOnce`", {"width[s]": "width.loadOnce(s)"}),
         wrong(
             "adds into y", "repeats the forward", {"column] = total": "column] = y[s, row, column] + total"}

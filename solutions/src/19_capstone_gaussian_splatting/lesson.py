@@ -30,8 +30,8 @@
 # - The **adjoint** $\bar x$, or `x_grad`, is the derivative of the loss with respect to $x$. A `DiffTensorView` is a
 #   tensor that can be handed over with its adjoint, as a pair. A plain `TensorView` has none.
 # - Where a `[Differentiable]` function reads `x[i]`, its backward pass adds into the adjoint **atomically**, so many
-#   threads may do so at once. `no_diff` marks a parameter that needs no derivative. `pow` has no slope where its
-#   base is negative, so square by multiplying.
+#   threads may do so at once. `no_diff` marks a parameter that needs no derivative. In plain slangtorch, `pow` has no
+#   slope where its base is negative, so square by multiplying.
 # - To differentiate a loop of run-time length, Slang needs `[MaxIters(n)]`. Each thread then sets aside room for the
 #   values of `n` trips, which is the loop's **history**.
 # - A `torch.autograd.Function` joins two launches to PyTorch. Its `forward` saves what its `backward` will need.
@@ -193,8 +193,8 @@ assert round(alphas_torch(example, 23, 29)[0, 15, 16].item(), 3) == 0.357
 # @exercise one-splat 10
 
 # %% [markdown] tags=["notes"]
-# It returns the colour and the alpha. Both later kernels will use a copy of it. Watch for pow, which gives the right
-# values and loses half of the gradient.
+# It returns the colour and the alpha. Both later kernels will use a copy of it. Watch for pow: in plain slangtorch
+# it gives the right values and loses half of the gradient.
 
 # %% tags=["check"] exercise="one-splat"
 check("one-splat", one_splat)

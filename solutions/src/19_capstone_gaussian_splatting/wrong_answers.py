@@ -26,7 +26,11 @@ ANSWERS = {
     "one-splat": [
         wrong("keeps the floor", "has not been taken off", {" - exp(-4.5)": ""}),
         wrong("never ends", "alpha is negative", {CUT: ""}),
-        wrong("pow", "`pow` has no slope", {"a * a + b * b": "pow(a, 2.0) + pow(b, 2.0)"}),
+        wrong(
+            "pow",
+            "`pow` has no slope",
+            {"a * a + b * b": "pow(a, 2.0) + pow(b, 2.0)", "--races": "--races --no-repair"},
+        ),
         wrong("loadOnce", "race.*adds atomically", {"splats[s, 9]": "splats.loadOnce(uint2(s, 9))"}),
         right("max", {CUT: "", "(exp(-0.5 * d2) - exp(-4.5))": "max(exp(-0.5 * d2) - exp(-4.5), 0.0)"}),
     ],
