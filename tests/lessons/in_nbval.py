@@ -3,12 +3,21 @@
 A new kernel would import and compile everything again, which often takes longer than the test itself.
 """
 
+import tempfile
+from pathlib import Path
+
+import nbformat
 import pytest
 from nbval.plugin import IPyNbFile
 
+from course_lib.notebook.updating import update
+from tests.course import LESSONS
 from tests.jupyter import Kernel, code_cells, code_cells_of
 from tests.lessons.trials import trials_get_their_verdicts
 from tests.stored import releases_to_run
+
+# Up to 0.2.0 these showed a wrong Slang gradient with no --no-repair, so their upgrade step is `course update`.
+NEED_AN_UPDATE = {(release, lesson) for release in ("0.1.0", "0.2.0") for lesson in ("09", "11")}
 
 
 def run_cells(kernel, cells, verdict):
@@ -46,7 +55,18 @@ def controls_move_and_any_cell_runs_again(kernel, lesson):
 
 def a_released_notebook_runs_and_passes(kernel, path):
     kernel.forget_the_notebook()
-    run_cells(kernel, code_cells_of(path), "passed")
+    needs_an_update = (path.parent.name, path.name[:2]) in NEED_AN_UPDATE
+    run_cells(kernel, updated_cells(path) if needs_an_update else code_cells_of(path), "passed")
+
+
+def updated_cells(path):
+    """The code of a learner's solved copy, after `course update`."""
+    notebook = nbformat.read(path, as_version=4)
+    notebook.cells = [cell for cell in notebook.cells if "solution-only" not in cell.metadata.get("tags", ())]
+    with tempfile.TemporaryDirectory() as folder:
+        nbformat.write(notebook, Path(folder, path.name))
+        assert update(list(LESSONS.values()), Path(folder))
+        return code_cells_of(Path(folder, path.name))
 
 
 class LessonNotebook(IPyNbFile):

@@ -100,13 +100,13 @@ def saved_bytes(f: Callable[[Tensor], Tensor], x: Tensor) -> int:
 
 
 def edited(module: Module, edits: Mapping[str, str]) -> Module:
-    """The module, built again with each key in its source replaced by the key's value."""
+    """The module, built again with no repair, and with each key in its source replaced by the key's value."""
     source = inspection.source(module)
     for old, new in edits.items():
         if old not in source:
             raise ValueError(f"The module's source does not contain {old!r}.")
         source = source.replace(old, new)
-    return inspection.load_source(source, inspection.defines(module))
+    return inspection.load_source(source, inspection.defines(module), repair=False)
 
 
 def lines_with(module: Module, text: str) -> Markdown:

@@ -370,8 +370,11 @@ check("seed-and-launch", Sylvester.apply)
 # declares a constant, and `-D N=6` replaces every `N` with 6. A `float2` is a pair of floats, `.x` and `.y`. `s` is
 # this thread's own $t$, and `power` holds $t^k$. Our reference is `lesson.curve(control, t)`, and `forward_and_back`
 # compares the values with it before it goes backward.
+#
+# From here on, each Slang cell has `--no-repair`. Leave it there. It turns off the course's own repairs, so that you
+# debug what plain slangtorch would give you.
 
-# %% magic_args="evaluator -D N=6" language="slang" tags=["demo"]
+# %% magic_args="evaluator -D N=6 --no-repair" language="slang" tags=["demo"]
 # static const float WAYS[N] = {1, 5, 10, 10, 5, 1};
 #
 # [AutoPyBindCUDA] [CUDAKernel] [Differentiable]
@@ -480,7 +483,9 @@ for row in zip(times, t_grad, right, before[:, 1], after[:, 1], strict=True):
     print("{:5.3f} {:8.3f} {:8.3f} {:16.3f} {:12.3f}".format(*row))
 
 # %% tags=["demo", "solution-only"]
-assert error(t_grad[:-1], right[:-1]) < 1e-5 and abs(t_grad[-1] - right[-1]) > 1
+assert error(t_grad[:-1], right[:-1]) < 1e-5
+slip = abs(t_grad[-1] - right[-1])
+assert slip > 1 or slip < 1e-4  # The second is for a compiler that has been fixed.
 assert_close(after, 2 * before)
 
 # %% [markdown]
@@ -499,7 +504,7 @@ assert_close(after, 2 * before)
 # right on all of $0 \le t \le 1$, whatever `y` held beforehand, and the curve must not move, however slightly: it
 # must still be the $y(t)$ of step 4. After each change, read the new symptom.
 
-# %% magic_args="curves -D N=6" language="slang" tags=["answer"] exercise="repair-evaluator"
+# %% magic_args="curves -D N=6 --no-repair" language="slang" tags=["answer"] exercise="repair-evaluator"
 # static const float WAYS[N] = {1, 5, 10, 10, 5, 1};
 #
 # [AutoPyBindCUDA] [CUDAKernel] [Differentiable]
@@ -825,7 +830,7 @@ lesson.field_and_gradient(lesson.passing_answer("seed-and-launch"), lesson.devic
 # One more kernel turns up, and this time nobody will say what is wrong with it. It measures a path: given $n$ points,
 # it writes the lengths of the $n - 1$ segments between them. `length` is Slang's own function for a vector's length.
 
-# %% magic_args="old_ruler" language="slang" tags=["setup"]
+# %% magic_args="old_ruler --no-repair" language="slang" tags=["setup"]
 # [AutoPyBindCUDA] [CUDAKernel] [Differentiable]
 # void measure(DiffTensorView points, DiffTensorView y)
 # {
@@ -874,7 +879,8 @@ for n in (100, 20_000):
 
 # %% tags=["demo", "solution-only"]
 assert ruler_errors(old_ruler, along_curve(100))["gradient"] < 1e-4
-assert ruler_errors(old_ruler, along_curve(20_000))["gradient"] > 0.1
+slip = ruler_errors(old_ruler, along_curve(20_000))["gradient"]
+assert slip > 0.1 or slip < 1e-3  # The second is for a compiler that has been fixed.
 
 # %% [markdown]
 # Find the cause by experiment, in the next cell. Before each run, say what you suspect, and what you would see if you
@@ -888,7 +894,7 @@ ruler_errors(old_ruler, torch.tensor([[0.0, 0.0], [3.0, 4.0]]))
 # Then repair the kernel. Its values and its gradient must be right for any path. Where two neighbouring points are
 # equal, their segment should add nothing to the gradient, as in PyTorch.
 
-# %% magic_args="ruler" language="slang" tags=["answer"] exercise="unknown-fault"
+# %% magic_args="ruler --no-repair" language="slang" tags=["answer"] exercise="unknown-fault"
 # // BEGIN SOLUTION
 # [BackwardDerivative(span_backward)]
 # float span(float2 v)
@@ -943,7 +949,7 @@ check("unknown-fault", ruler)
 # Its slope along $v$ should be $v / \lVert v \rVert$. But Slang keeps a square root's slope finite by treating
 # anything below $10^{-7}$ as $10^{-7}$. For a length below $\sqrt{10^{-7}} \approx 0.0003$ it therefore divides by
 # too much, and writing `sqrt` yourself changes nothing. Our own derivative divides by the true length, and treats
-# only an exact zero specially.
+# only an exact zero specially. Plain slangtorch has this fault. Without `--no-repair`, the course's loader repairs it.
 
 # %% [markdown] tags=["slide-only"]
 # ## It was the spacing, and not the count
@@ -962,7 +968,8 @@ check("unknown-fault", ruler)
 trials = {"20,000 points, spread out": 1000 * along_curve(20_000)}
 trials |= {f"2 points, {gap} apart": torch.tensor([[0.0, 0.0], [gap, 0.0]]) for gap in (0.0004, 0.0003, 0.0001)}
 slips = {name: ruler_errors(old_ruler, points)["gradient"] for name, points in trials.items()}
-assert_close(list(slips.values()), [0.0, 0.0, 1 - 3e-4 / 1e-7**0.5, 1 - 1e-4 / 1e-7**0.5], atol=1e-4, rtol=0)
+if max(slips.values()) > 1e-3:  # A compiler that has been fixed has no slip.
+    assert_close(list(slips.values()), [0.0, 0.0, 1 - 3e-4 / 1e-7**0.5, 1 - 1e-4 / 1e-7**0.5], atol=1e-4, rtol=0)
 slips
 
 # %% [markdown]
