@@ -17,12 +17,16 @@ from .signature import Parameter
 Run = Callable[[Arguments, float], object]
 
 _SWITCH = "pass spotCheck=False when you load the module, or --no-spot-check to %%slang"
+_SWITCH_UNDER_DOUBT = "pass repair=False when you load the module, or --no-repair to %%slang"
 
 
-def new_check(title: str, facts: dict[str, Any]) -> SpotCheck:
-    """`facts` are those that `flaws.checking_facts` gave."""
+def new_check(title: str, facts: dict[str, Any], doubt: str | None) -> SpotCheck:
+    """`facts` and `doubt` come from flaws.py. Other data could show a doubted fault, so no pass settles it."""
     eps = torch.finfo(torch.float16).eps if facts["uses_half"] else 0.0
-    return SpotCheck(title, facts["causes"], _SWITCH, eps)
+    switch = _SWITCH_UNDER_DOUBT if doubt else _SWITCH
+    return SpotCheck(
+        title, f"The likely cause: {doubt}" if doubt else facts["causes"], switch, eps, remembers=not doubt
+    )
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any
 from . import cache, hints, imports, registers, toolchain
 from .builtin_slopes import with_right_slopes
 from .code import Code
-from .flaws import checking_facts, flaw
+from .flaws import checking_facts, doubt, flaw
 from .listing import Line, Listing
 from .outline import Outline
 from .repairs import INVALID, BeyondRepair, Repairs
@@ -163,11 +163,10 @@ def _build(source: Source, headers: Path, out: Path) -> None:
         can_check = source.repair and not precompiled  # whose author may have meant any derivative
         kernel["checking"] = checking_facts(code, name, reached) if can_check else None
         for mode, facts in kernel["modes"].items():
-            facts["flaw"] = (
-                flaw(code, name, mode, parameters[name], written, reached, miscopied)
-                if source.repair
-                else None
-            )
+            facts["flaw"] = facts["doubt"] = None
+            if source.repair:
+                facts["flaw"] = flaw(code, name, mode, parameters[name], written, reached)
+                facts["doubt"] = doubt(code, name, mode, reached, miscopied)
     about = {
         "cuda": generated.text,
         "cuda_options": generated.options,

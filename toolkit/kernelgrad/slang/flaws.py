@@ -25,7 +25,6 @@ def flaw(
     parameters: list[Parameter],
     source: str | None,
     definitions: list[Definition],
-    miscopied: set[str],
 ) -> str | None:
     """The rest of a sentence that starts with the kernel's name. `source` is None if some is precompiled."""
     has_pairs = any(part.kind == "pair" for parameter in parameters for part in parameter.walk())
@@ -35,6 +34,19 @@ def flaw(
             "has nothing to differentiate: none of its arguments is a DiffTensorView. "
             "Declare its inputs and outputs as DiffTensorView, and pass each as a pair."
         )
+    for name in code.reachable(f"__kernel__{kernel}{SUFFIXES[mode]}"):
+        if function := _backward_only(code, name, definitions):
+            return (
+                f"needs the forward derivative of '{function}', which has only a backward one, so slangc would "
+                f"make its tangent 0. Give '{function}' a [ForwardDerivative], or mark it [Differentiable]."
+            )
+    return shared_flaw(code, f"__kernel__{kernel}{SUFFIXES[mode]}", _twin(kernel, mode), source)
+
+
+def doubt(
+    code: Code, kernel: str, mode: str, definitions: list[Definition], miscopied: set[str]
+) -> str | None:
+    """Like `flaw`, for a fault that does not always reach the result."""
     for name in code.reachable(f"__kernel__{kernel}{SUFFIXES[mode]}"):
         if re.sub(r"^__kernel__|_\d+$", "", name) in miscopied:
             return (
@@ -50,18 +62,17 @@ def flaw(
             )
         if overwritten := overwritten_parameter(code, name, definitions):
             return _overwrites(*overwritten)
-        if function := _backward_only(code, name, definitions):
-            return (
-                f"needs the forward derivative of '{function}', which has only a backward one, so slangc would "
-                f"make its tangent 0. Give '{function}' a [ForwardDerivative], or mark it [Differentiable]."
-            )
-    # A backward derivative is made from the forward one, in which this fault is easier to see.
-    twin = f"__kernel__{kernel}{SUFFIXES['fwd' if mode == 'bwd' else mode]}"
+    twin = _twin(kernel, mode)
     reached = code.reachable(twin) if twin in code.functions else []
     for name in reached:
         if name.startswith("s_fwd_") and (parameter := _overwritten(code.functions[name].text)):
             return _overwrites(_written(name), parameter)
-    return shared_flaw(code, f"__kernel__{kernel}{SUFFIXES[mode]}", twin, source)
+    return None
+
+
+def _twin(kernel: str, mode: str) -> str:
+    """A backward derivative is made from the forward one, in which some faults are easier to see."""
+    return f"__kernel__{kernel}{SUFFIXES['fwd' if mode == 'bwd' else mode]}"
 
 
 def checking_facts(code: Code, kernel: str, definitions: list[Definition]) -> dict[str, Any] | None:

@@ -141,10 +141,13 @@ def _load(source: Source, checked: bool, races: bool, spot_check: bool, options:
     module = Module(source, checks, spot_check, options)
     if module._compiled.warnings:
         print(module._compiled.warnings, file=sys.stderr)
-    if (
-        source.repair
-        and re.search(r"_bwd_diff|s_bwd|s_fwd", module._compiled.cuda)
-        and (text := proof.warning())
-    ):
+    for kernel in module._kernels.values():
+        for doubt in kernel.doubts.values():
+            print(
+                f"warning: {doubt} Until then, every launch gets the spot check, which is slow.",
+                file=sys.stderr,
+            )
+    has_derivatives = re.search(r"_bwd_diff|s_bwd|s_fwd", module._compiled.cuda)
+    if source.repair and has_derivatives and (text := proof.warning()):
         print(text, file=sys.stderr)
     return module

@@ -177,7 +177,6 @@ class Kernel:
         self.parameters = [Parameter.from_json(row) for row in about["parameters"]]
         self.names = dict.fromkeys(parameter.name for parameter in self.parameters).keys()
         self._lines: dict[int, Line | None] = {}
-        self.flaws = {mode: facts["flaw"] for mode, facts in about["modes"].items()}
         self.cpu = {
             mode: CpuKernel(
                 self.title(mode), f"launch_{name}{SUFFIXES[mode]}", self.parameters, facts, self._line
@@ -192,6 +191,16 @@ class Kernel:
         self._spot_checks: dict[tuple, SpotCheck] = {}
         # The modes whose launches may still need the spot check.
         self.unproven = {"bwd", "fwd"} if module._spot_check and self.checking else set()
+        # A doubt is left to the spot check where that runs and can trust the forward pass. Otherwise it is a refusal.
+        self.doubts: dict[str, str] = {}
+        self.flaws = {mode: facts["flaw"] for mode, facts in about["modes"].items()}
+        for mode, facts in about["modes"].items():
+            if facts["flaw"] or not facts["doubt"]:
+                continue
+            if mode in self.unproven and not about["modes"]["forward"]["doubt"]:
+                self.doubts[mode] = f"{self.title(mode)} {facts['doubt']}"
+            else:
+                self.flaws[mode] = facts["doubt"]
 
     def __call__(self, /, *positional: Any, **values: Any) -> "Launch":
         return self._bind("forward", positional, values)
@@ -212,7 +221,9 @@ class Kernel:
         """Each setting of the bool arguments has its own, since it selects other code."""
         key = (arguments.mode, *[arguments.scalars[place] for place in self.flag_places])
         if key not in self._spot_checks:
-            self._spot_checks[key] = new_check(self.title(arguments.mode), self.checking)
+            self._spot_checks[key] = new_check(
+                self.title(arguments.mode), self.checking, self.doubts.get(arguments.mode)
+            )
         return self._spot_checks[key]
 
     def _line(self, site: int) -> Line | None:

@@ -31,6 +31,7 @@ class SpotCheck:
         causes: Sentences on what is likely to be wrong, or a function that gives them.
         switch: Ends the sentence "To turn this check off, ...".
         eps: The epsilon of the arithmetic inside, if that is coarser than the tensors' own.
+        remembers: If false, the check stays due whatever it finds. This is for a kernel that is under suspicion.
 
     Attributes:
         is_due: Whether the next derivative should be checked. It is false once every input has passed, after
@@ -48,7 +49,14 @@ class SpotCheck:
         WrongDerivative: the layer gives a wrong gradient for x: at x[0] it gives 3, but ... has a slope of 6...
     """
 
-    def __init__(self, subject: str, causes: str | Callable[[], str], switch: str, eps: float = 0.0) -> None:
+    def __init__(
+        self,
+        subject: str,
+        causes: str | Callable[[], str],
+        switch: str,
+        eps: float = 0.0,
+        remembers: bool = True,
+    ) -> None:
         self.subject = subject
         self.causes = causes
         self.switch = switch
@@ -57,7 +65,7 @@ class SpotCheck:
         self._passed: set[tuple[str, int]] = set()  # an input's name, and an output's place
         self._calls = 0
         self._tries = 0
-        self._has_refused = False
+        self._remembers = remembers
 
     def reverse(
         self,
@@ -136,7 +144,7 @@ class SpotCheck:
         self._calls += 1
         if not is_free:
             self._tries += 1
-        self.is_due = self._has_refused or (self.is_due and not self._is_spent())
+        self.is_due = not self._remembers or (self.is_due and not self._is_spent())
 
     def _is_spent(self) -> bool:
         return self._tries >= _MOST_TRIES or self._calls >= _MOST_CALLS
@@ -164,15 +172,15 @@ class SpotCheck:
                 self.is_due = True
             if verdict.fault:
                 # Other data could hide the fault, so no pass is remembered from now on.
-                self._has_refused = True
+                self._remembers = False
                 self._passed.clear()
                 raise WrongDerivative(self._message(probe, verdict.fault, noun))
             if verdict.had_false_alarm:
                 self._tries += _FALSE_ALARM_TRIES - 1
-            if not self._has_refused:
+            if self._remembers:
                 self._passed.update((names[index], place) for index in verdict.cleared for place in seeded)
         has_passed = bool(checkable and live) and all(self._has_passed(name, live) for name in checkable)
-        self.is_due = self._has_refused or not (self._is_spent() or (has_passed and not more_inputs))
+        self.is_due = not self._remembers or not (self._is_spent() or (has_passed and not more_inputs))
 
     def _has_passed(self, name: str, outputs: list[int]) -> bool:
         return all((name, place) in self._passed for place in outputs)

@@ -14,8 +14,10 @@ def load():
     """load("loops", BOUND=8) is the module of kernels/loops.slang."""
 
     @functools.cache
-    def load(name, checked=True, races=False, **defines):
-        return slang.loadModule(KERNELS / f"{name}.slang", defines=defines, checked=checked, checkRaces=races)
+    def load(name, checked=True, races=False, repair=True, **defines):
+        return slang.loadModule(
+            KERNELS / f"{name}.slang", defines=defines, checked=checked, checkRaces=races, repair=repair
+        )
 
     return load
 

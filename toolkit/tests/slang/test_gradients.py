@@ -112,17 +112,21 @@ def backward(run):
 
 
 def test_trap_pow_of_a_negative_base(load, backward):
-    assert backward(load("gradients").power, -2.0, exponent=3) == (-8, 0)
+    assert backward(load("gradients", repair=False).power, -2.0, exponent=3) == (-8, 0)
+    assert backward(load("gradients").power, -2.0, exponent=3) == (-8, 12)
     assert backward(load("gradients").cubeByProducts, -2.0) == (-8, 12)
 
 
 def test_trap_pow_at_zero(load, backward):
-    assert backward(load("gradients").power, 0.0, exponent=1) == (0, 0)
+    assert backward(load("gradients", repair=False).power, 0.0, exponent=1) == (0, 0)
+    assert backward(load("gradients").power, 0.0, exponent=1) == (0, 1)
     assert backward(load("gradients").firstPowerByProducts, 0.0) == (0, 1)
 
 
 def test_trap_load_once_of_a_shared_element(load, run, backward):
-    assert backward(load("gradients").doubleOnce, 1.0, threads=4)[1] == 2
+    assert backward(load("gradients", repair=False).doubleOnce, 1.0, threads=4)[1] == 2
+    with pytest.raises(RuntimeError, match="(?s)it gives 2, .* slope of 8 .*loadOnce"):
+        backward(load("gradients").doubleOnce, 1.0, threads=4)
     dx = zeros(1)
     run(load("gradients").gather.bwd(table=(ones(1), dx), index=zeros(4).int(), y=(zeros(4), ones(4))), 4)
     assert dx.item() == 8

@@ -136,9 +136,33 @@ def test_a_broadcast_inside_a_loop(load, checked):
         ("miscopied", "bwd", "where branches meet in 'miscopied'.*Assign it whole"),
     ],
 )
-def test_what_cannot_be_repaired_is_refused_before_a_device_is_chosen(load, name, mode, message):
+def test_what_cannot_be_repaired_is_refused_before_a_device_is_chosen(name, mode, message):
+    module = slang.loadModule(FILE.with_stem("flaws"), spotCheck=False)
     with pytest.raises(ValueError, match=message):
-        getattr(getattr(load("flaws"), name), mode)(x=(X, X), y=(X, X))
+        getattr(getattr(module, name), mode)(x=(X, X), y=(X, X))
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("resets", "overwrites its inout"),
+        ("outThenLoop", "only one trip"),
+        ("miscopied", "where branches meet"),
+    ],
+)
+def test_with_the_spot_check_the_rule_gives_a_warning_and_the_cause(capsys, name, cause):
+    module = slang.loadModule(FILE.with_stem("flaws"))
+    assert re.search(f"warning: kernel '{name}.bwd' .*{cause}.*every launch", capsys.readouterr().err)
+    with pytest.raises(RuntimeError, match=f"(?s)wrong gradient for x.*{cause}"):
+        gradient(getattr(module, name))
+
+
+def test_no_pass_settles_a_doubt(load):
+    kernel = load("flaws").resetsIfLarge
+    for _ in range(10):
+        assert gradient(kernel).tolist() == [1, 1, 0]
+    with pytest.raises(RuntimeError, match="overwrites its inout"):
+        once(kernel.bwd(x=(10 * X, zeros(3)), y=(zeros(1), ones(1))))
 
 
 @pytest.mark.parametrize(

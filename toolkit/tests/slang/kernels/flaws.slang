@@ -13,6 +13,7 @@ KERNEL(composite) {
 [Differentiable] void reset(inout float total) { total = 0; }
 [Differentiable] void shift(inout float total) { total += 1; }
 KERNEL(resets) { float t = x[0]; reset(t); y[0] = t + x[1]; }
+KERNEL(resetsIfLarge) { float t = x[0]; if (t > 1) reset(t); y[0] = t + x[1]; }
 KERNEL(shifts) { float t = x[0]; shift(t); y[0] = t * x[1]; }
 
 [Differentiable] void powersOut(float a, out float p[3]) { p[0] = a; p[1] = a * a; p[2] = a * a * a; }
