@@ -126,10 +126,10 @@ class ReverseScreening:
 
     def _judge_gradients(self, group: _Group, glance: Glance) -> list[_Group]:
         self._reseed_if_sharper(glance)
-        if self._is_suspicious(glance):
+        if self._is_suspicious(group, glance):
             drift = self._repeat(glance)
             self._reseed_if_sharper(glance)
-            if self._is_suspicious(glance, abs(weighted_sum(drift, self.seed))):
+            if self._is_suspicious(group, glance, abs(weighted_sum(drift, self.seed))):
                 self._follow(group, glance, self.seed)
                 return []
 
@@ -167,9 +167,12 @@ class ReverseScreening:
         if is_sharper and evened[glance.moved].any():
             self._reseed(evened)
 
-    def _is_suspicious(self, glance: Glance, drift: float = 0.0) -> bool:
-        gap = abs(weighted_sum(self.gradient, glance.step) - weighted_sum(glance.change, self.seed))
-        return gap > SUSPICIOUS * (weighted_norm(glance.error, self.seed) + drift)
+    def _is_suspicious(self, group: _Group, glance: Glance, drift: float = 0.0) -> bool:
+        terms = torch.where(glance.step == 0, 0, self.gradient * glance.step)
+        gap = abs(float(terms.sum()) - weighted_sum(glance.change, self.seed))
+        # A gradient that is a long sum rounds too. With a second opinion's signs, all slight errors add up.
+        slack = 0.005 * float(terms.sum() if group.is_second_opinion else terms.abs().max())
+        return gap > SUSPICIOUS * (weighted_norm(glance.error, self.seed) + drift) + slack
 
     def _judge_zeros(self, group: _Group, glance: Glance) -> list[_Group]:
         """Agreement clears nothing here: a gradient of 0 is also what a lost one would be."""
