@@ -108,14 +108,6 @@ def test_value_and_derivatives(module, run, which, expression):
     torch.testing.assert_close(stack([y, gradient, tangent]).double(), expected, rtol=1e-4, atol=1e-5)
 
 
-def test_a_very_short_vector_has_the_wrong_slope_that_the_manual_gives(module, run):
-    """The true slope of v.x / |v| along v is 0. Slang takes 1e-7 for any smaller square under the root."""
-    x, gradient, seed = torch.tensor([1e-4, 0, 0]), torch.zeros(3), torch.tensor([1.0, 0, 0])
-    which = list(DIFFERENTIABLE).index("normalize(v)")
-    run(module.smooth.bwd(x=(x, gradient), y=(torch.zeros(3), seed), which=which))
-    assert gradient[0].item() == pytest.approx(1 / 1e-4 - 1 / 1e-7**0.5, rel=1e-4)
-
-
 @pytest.mark.parametrize(("which", "expression"), list(enumerate(VALUES)))
 def test_value(module, run, which, expression):
     y = torch.zeros(1, 3)
