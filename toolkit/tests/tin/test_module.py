@@ -389,7 +389,7 @@ class Chain:
 @pytest.fixture(scope="module")
 def chain():
     op = Chain()
-    op.layer(C).sum().backward()  # The spot check runs forward too.
+    op.layer(C.clone().requires_grad_()).sum().backward()  # The spot check runs forward too.
     return op
 
 
