@@ -13,12 +13,13 @@ import torch
 from torch import Tensor
 
 from .baseline import Baseline
+from .patterns import element
 from .subject import FunctionRaised
 from .tensors import FLOAT32_EPS, flat, is_continuous, real_count, reals, shaped, typical
 
 # Whole numbers, so that steps are exact, in uneven ratios, so that rounding errors do not line up.
-_RUNGS = (1, 4, 15, 61, 251, 1009, 4001, 12007, 30011, 70001, 160001, 360007, 800011)
-_HALF_PRECISION_RUNGS = (1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 144)
+RUNGS = (1, 4, 15, 61, 251, 1009, 4001, 12007, 30011, 70001, 160001, 360007, 800011)
+HALF_PRECISION_RUNGS = (1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 144)
 
 
 @dataclass
@@ -52,13 +53,19 @@ def spans(tensors: list[Tensor]) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
+def named_element(names: list[str], tensors: list[Tensor], position: int) -> str:
+    """Such as `x[1, 2]`, from a position among the flat values of all the tensors."""
+    k, span = next((k, span) for k, span in enumerate(spans(tensors)) if position < span.stop)
+    return element(names[k], tensors[k], position - span.start)
+
+
 class Ladder:
     """Moves all the variables as one vector, and reads all the outputs as another."""
 
     def __init__(self, baseline: Baseline) -> None:
         self.baseline = baseline
         eps = baseline.eps
-        self.rungs = tuple(n for n in _HALF_PRECISION_RUNGS if n * eps < 0.3) if baseline.is_half else _RUNGS
+        self.rungs = tuple(n for n in HALF_PRECISION_RUNGS if n * eps < 0.3) if baseline.is_half else RUNGS
         self.start = flat(*baseline.variable_values)
         self.spans = spans(baseline.variable_values)
         self._centre = _joined(baseline.outputs)
@@ -71,7 +78,7 @@ class Ladder:
             roundings.append((0.4 * unit * sizes).clamp(min=min(_grain(centre), unit) / 2))
             jump_sizes.append(500 * roundings[-1] * max(1, FLOAT32_EPS / unit))
         self.rounding = torch.cat(roundings)
-        self._jump_size = torch.cat(jump_sizes)
+        self.jump_size = torch.cat(jump_sizes)
         self.least_error = self.rounding / self.rungs[-1]  # what rounding leaves even at the longest step
 
     def measure(self, direction: Tensor) -> Slopes:
@@ -80,6 +87,10 @@ class Ladder:
     def glance(self, direction: Tensor, rung: int, noise: Tensor) -> Slopes:
         """A quarter of the work, where a full measurement has shown the noise and the rungs to use."""
         return self._slopes(direction, self.rungs[rung : rung + 3], noise)
+
+    def change(self, direction: Tensor, step: int) -> Tensor:
+        """How far each output moves in one step. It is NaN outside the function's domain."""
+        return self._sample(direction, [step])[0].double() - self._centre.double()
 
     def _sample(self, direction: Tensor, steps: list[int]) -> Tensor:
         baseline = self.baseline
@@ -115,11 +126,11 @@ class Ladder:
             ahead, behind = (sampled[:, chunk].double() - centre[chunk].double()).chunk(2)
             stair[chunk] = _stair(ahead, behind)
             floor = least_noise[chunk].max(stair[chunk] / 2)
-            value[chunk], error[chunk], noise[chunk], best = _best_slope(ahead, behind, floor, rungs)
+            value[chunk], error[chunk], noise[chunk], best = best_slope(ahead, behind, floor, rungs)
             roughness[chunk] = noise[chunk] / floor
             by_rung.append((ahead - behind) / (2 * steps))
             best_rung.append(best)
-        jumps = stair > self._jump_size
+        jumps = stair > self.jump_size
         return Slopes(
             value, error, noise, roughness, moved, torch.cat(by_rung, 1), torch.cat(best_rung), jumps
         )
@@ -163,7 +174,7 @@ def _stencils(rungs: tuple[int, ...]) -> list[tuple[Tensor, Tensor]]:
     return stencils
 
 
-def _best_slope(
+def best_slope(
     ahead: Tensor, behind: Tensor, rounding: Tensor, rungs: tuple[int, ...]
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The slope, its error, the noise in the output, and the rung that gave the slope."""
@@ -195,4 +206,19 @@ def _best_slope(
         best = torch.where(better, slope, best)
         best_error = torch.where(better, error, best_error)
         best_rung.masked_fill_(better, rung)
+    for side in (ahead, -behind):
+        best_error = torch.fmax(best_error, _contradiction(side, rounding, rungs, best, best_error))
     return best, best_error, noise, best_rung
+
+
+def _contradiction(
+    side: Tensor, rounding: Tensor, rungs: tuple[int, ...], slope: Tensor, error: Tensor
+) -> Tensor:
+    """How far `slope` is from that of one side close up, where that side is clearly straight. Otherwise zero.
+
+    A jump among the finest rungs passes for noise, which lets a long step win. From afar, `frac` is flat.
+    """
+    close = side[:3] / side.new_tensor(rungs[:3])[:, None]
+    close_error = (close[:2] - close[2]).abs().amax(0) + rounding / rungs[1]
+    gap = (close[2] - slope).abs()
+    return torch.where(gap > 4 * (error + close_error), gap, 0)
