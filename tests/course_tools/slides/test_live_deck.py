@@ -85,7 +85,9 @@ def present_without_running_any_cell(page):
 
     try_to_change_the_deck(page)
     select_cell(page, 0)
-    page.keyboard.press("PageDown")
+    for _ in range(3):  # JupyterLab can drop a key that comes while the focus moves.
+        page.keyboard.press("PageDown")
+        page.evaluate(SHORTCUT_IS_DONE)
     expect(title).to_be_hidden()
     stop_presenting(page)
 

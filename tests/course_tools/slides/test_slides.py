@@ -284,7 +284,7 @@ def test_the_speakers_window_follows_to_another_deck_and_never_drags_it_back(dec
         )
         for _ in range(len(slides) + sum(bool(slide.solves) for slide in slides)):
             page.keyboard.press("PageDown")
-        expect(speaker.locator("#current h2")).to_have_text(slides[-1].heading)
+        expect(speaker.locator("#current h2").last).to_have_text(slides[-1].heading)
         expect(speaker.locator("#notes")).to_have_text(slides[-1].notes[0])
         speaker.keyboard.press("Home")
         expect(speaker.locator("#next h2")).to_have_text(slides[1].heading)
