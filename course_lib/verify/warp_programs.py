@@ -46,7 +46,14 @@ class WarpProgram:
         self._launches = taped_launches(self._tape)
 
     def backward(self, advice: str = "") -> None:
-        """Check the forward values, with `advice` for wrong ones, and then run the tape."""
+        """Check the forward values, and then run the tape.
+
+        Args:
+            advice: Shown for wrong values.
+
+        Example:
+            >>> run.backward("Keep the forward values.")
+        """
         run_steps(self.backward_steps(advice))
 
     def backward_steps(self, advice: str = "", suspects: Mapping[str, Tensor] | None = None) -> Steps:
@@ -78,11 +85,30 @@ class WarpProgram:
         self._tape.backward(grads={self._y: warp_array(self.seed)})
 
     def got(self, name: str) -> Tensor:
-        """A copy of the gradient of the input `name`. It is zero until the tape has run."""
+        """Get the gradient that the tape gave.
+
+        Args:
+            name: An input's name.
+
+        Returns:
+            A copy of its gradient, which is zero until the tape has run.
+
+        Example:
+            >>> is_lost = not run.got("x").any()
+        """
         return warp_tensor(self._arrays[name].grad, name)
 
     def expect_gradient(self, name: str, advice: str, suspects: Mapping[str, Tensor] | None = None) -> None:
-        """Compare the gradient of the input `name`. `advice` and `suspects` are those of `expect`."""
+        """Compare an input's gradient with the right one.
+
+        Args:
+            name: The input's name.
+            advice: Shown for a wrong gradient when no suspect fits.
+            suspects: Maps each cause to the gradient that it would give.
+
+        Example:
+            >>> run.expect_gradient("x", "The values are right.")
+        """
         expect(f"{name}.grad", self.got(name), self.right[name], advice, suspects)
 
     def _arguments(self) -> list[list[tuple[str, Any, bool]]]:
@@ -99,7 +125,14 @@ class WarpProgram:
         ]
 
     def array_fault(self) -> str | None:
-        """The first suspicious use of an array. Some are harmless, so this only explains a failure."""
+        """Find the first suspicious use of an array. Some are harmless, so use it only to explain a failure.
+
+        Returns:
+            A sentence, or None.
+
+        Example:
+            >>> run.expect_gradient("x", run.array_fault() or "The values are right.")
+        """
         read: set[int] = set()
         written: set[int] = set()
         for launch in self._arguments():
@@ -117,7 +150,14 @@ class WarpProgram:
         return None
 
     def stored(self) -> int:
-        """How many numbers the program keeps in arrays of its own."""
+        """Measure the program's memory.
+
+        Returns:
+            How many numbers it keeps in arrays of its own.
+
+        Example:
+            >>> is_lean = run.stored() <= 2 * len(x)
+        """
         given = {array.ptr for array in self._arrays.values()}
         sizes = {array.ptr: array.size for launch in self._arguments() for _, array, _ in launch}
         return sum(size for address, size in sizes.items() if address not in given)
