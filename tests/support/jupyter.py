@@ -48,6 +48,7 @@ class Kernel:
         """Drops every name and verdict. What is imported or compiled stays."""
         self.run("from course_lib.checking import session; session.current = session.Session()")
         self.run("%reset -f")
+        self.run("__loader__ = None")  # Warp reads it, and %reset takes it away.
 
     def value(self, expression):
         return ast.literal_eval(

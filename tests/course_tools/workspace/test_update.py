@@ -17,6 +17,7 @@ from course_tools.building.notebooks import make_notebook
 from course_tools.cli import main
 from course_tools.slides.command import write_slides
 from course_tools.workspace.news import News
+from course_lib.notebook.saved import read_saved
 from course_tools.workspace.updating import KEPT_FOLDER, outdated, update
 from tests.support.course import LESSONS, RELEASES
 from tests.support.jupyter import kernel_in
@@ -69,7 +70,7 @@ def updated(path, data, lessons):
     files = {each: each.read_bytes() for each in path.parent.rglob("*.ipynb")}
     assert update(lessons, path.parent) and not outdated(lessons, path.parent)
     assert files == {each: each.read_bytes() for each in path.parent.rglob("*.ipynb")}
-    return nbformat.v4.to_notebook_json(json.loads(path.read_bytes()))
+    return nbformat.v4.to_notebook_json(read_saved(path.read_text("utf-8-sig")))
 
 
 def test_the_table_of_released_cells_is_frozen():
