@@ -18,6 +18,7 @@ from tests.support.stored import releases_to_run
 
 # Up to 0.2.0 these showed a wrong Slang gradient with no --no-repair, so their upgrade step is `course update`.
 NEED_AN_UPDATE = {(release, lesson) for release in ("0.1.0", "0.2.0") for lesson in ("09", "11")}
+SESSION = "__import__('importlib').import_module('course_lib.checking.session')"
 
 
 def run_cells(kernel, cells, verdict):
@@ -55,18 +56,26 @@ def controls_move_and_any_cell_runs_again(kernel, lesson):
 
 def a_released_notebook_runs_and_passes(kernel, path):
     kernel.forget_the_notebook()
+    # `progress()` reads which exercises a copy has from its file.
+    kernel.run(f"{SESSION}.current.folder = __import__('pathlib').Path({str(path.parent)!r})")
     needs_an_update = (path.parent.name, path.name[:2]) in NEED_AN_UPDATE
     run_cells(kernel, updated_cells(path) if needs_an_update else code_cells_of(path), "passed")
 
 
 def updated_cells(path):
-    """The code of a learner's solved copy, after `course update`."""
+    """The code of a learner's solved copy, after `course update`, without the checks of newer exercises."""
     notebook = nbformat.read(path, as_version=4)
     notebook.cells = [cell for cell in notebook.cells if "solution-only" not in cell.metadata.get("tags", ())]
     with tempfile.TemporaryDirectory() as folder:
         nbformat.write(notebook, Path(folder, path.name))
         assert update(list(LESSONS.values()), Path(folder))
-        return code_cells_of(Path(folder, path.name))
+        cells = code_cells_of(Path(folder, path.name))
+    answered = notebook.metadata.course.exercises
+    return [
+        cell
+        for cell in cells
+        if "check" not in cell.metadata.tags or cell.metadata.course.exercise in answered
+    ]
 
 
 class LessonNotebook(IPyNbFile):

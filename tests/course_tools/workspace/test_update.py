@@ -12,12 +12,12 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 from course_lib.catalogue.finding import CHECKOUT, all_lessons
 from course_lib.notebook.cells import fingerprint, has_tag, read_notebook, short_print, skim_notebook
 from course_lib.notebook.digests import RELEASED_CELLS, carried_digests
+from course_lib.notebook.saved import read_saved
 from course_tools.building.build import drift
 from course_tools.building.notebooks import make_notebook
 from course_tools.cli import main
 from course_tools.slides.command import write_slides
 from course_tools.workspace.news import News
-from course_lib.notebook.saved import read_saved
 from course_tools.workspace.updating import KEPT_FOLDER, outdated, update
 from tests.support.course import LESSONS, RELEASES
 from tests.support.jupyter import kernel_in
