@@ -79,7 +79,7 @@ def _reachable_names(fn: Callable[..., Any]) -> dict[int, str]:
     with suppress(TypeError, ValueError):  # it is no Python function
         found = inspect.getclosurevars(fn)
         variables = {**found.globals, **found.nonlocals}
-    names = {}
+    names: dict[int, str] = {}
     for label, value in variables.items():
         for name, thing, _ in contents(value, label):
             if isinstance(thing, nn.Module):
