@@ -29,17 +29,26 @@ import warp as wp
 from kernelgrad import audit
 
 @wp.kernel
-def square(x: wp.array(dtype=float), y: wp.array(dtype=float)):
-    y[wp.tid()] = x[wp.tid()] * x[wp.tid()]
+def fraction(x: wp.array(dtype=float), y: wp.array(dtype=float)):
+    y[wp.tid()] = wp.frac(x[wp.tid()])
 
-def without_a_backward(x):
-    y = torch.zeros(len(x))
-    wp.launch(square, len(x), [wp.from_torch(x.detach()), wp.from_torch(y)], device="cpu")
-    return y
+class Fraction(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.x = wp.from_torch(x.detach().clone(), requires_grad=True)
+        ctx.y = wp.zeros_like(ctx.x)
+        with wp.Tape() as ctx.tape:
+            wp.launch(fraction, len(x), [ctx.x, ctx.y], device="cpu")
+        return wp.to_torch(ctx.y).detach().clone()
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        ctx.tape.backward(grads={ctx.y: wp.from_torch(y_grad.contiguous().clone())})
+        return wp.to_torch(ctx.x.grad).clone()
 
 wp.init()
-finding = audit(without_a_backward, torch.linspace(1, 2, 8, requires_grad=True)).findings[0]
-assert finding.kind == "zero-gradient" and "In Warp" in finding.cause, finding
+finding = audit(Fraction.apply, torch.linspace(1.1, 1.9, 8, requires_grad=True)).findings[0]
+assert finding.kind == "zero-gradient" and "wp.frac" in finding.cause, finding
 """
 
 MISSING_EXTRAS = """
@@ -108,7 +117,7 @@ def git_url(tmp_path):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
     for words in (["init"], ["add", "."], [*identity, "commit", "--message", "The toolkit"]):
         run("git", *words, cwd=repository)
-    return f"kernelgrad @ git+{repository.as_uri()}#subdirectory=toolkit"
+    return f"git+{repository.as_uri()}#subdirectory=toolkit"
 
 
 @pytest.mark.integration
