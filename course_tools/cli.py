@@ -60,6 +60,17 @@ def _parser() -> argparse.ArgumentParser:
     build.add_argument("names", metavar="LESSON", nargs="*", help="a folder or a name (default: all)")
     build.add_argument("--check", action="store_true", help="write nothing; fail if a notebook has drifted")
 
+    mutate = commands.add_parser(
+        "mutate", help="spoil each solution in small ways, and list what still passes"
+    )
+    mutate.add_argument("names", metavar="LESSON", nargs="*", help="a folder or a name (default: all)")
+    mutate.add_argument(
+        "--exercise", metavar="ID", action="append", default=[], help="only this one; may be repeated"
+    )
+    mutate.add_argument(
+        "--jobs", metavar="N", type=int, help="lessons at a time (default: one for each core)"
+    )
+
     release = commands.add_parser("release", help="write an assignment's notebooks, for students")
     release.add_argument("assignment", metavar="FILE", type=Path, help="the assignment, in TOML")
     release.add_argument("--out", metavar="DIR", type=Path, required=True, help="the folder to hand out")

@@ -89,6 +89,14 @@ def _build(options: Namespace) -> int:
     return build_lessons(options.names, options.check)
 
 
+def _mutate(options: Namespace) -> int:
+    from .building.command import named_lessons
+    from .building.mutation.command import mutate
+
+    chosen, catalogue = named_lessons(options.names)
+    return mutate(chosen or list(catalogue.lessons.values()), options.exercise, options.jobs)
+
+
 def _release(options: Namespace) -> int:
     from .handouts.release import release
 
@@ -146,6 +154,7 @@ COMMANDS: dict[str, Callable[[Namespace], int]] = {
     "site": _site,
     "new": _new,
     "build": _build,
+    "mutate": _mutate,
     "release": _release,
     "grade": _grade,
     "export-nbgrader": _export_nbgrader,

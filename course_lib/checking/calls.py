@@ -11,7 +11,7 @@ from ..notebook.saved import exercises_in, open_saved
 from ..record.history import Key
 from ..record.standing import Standing, checkable_lessons
 from ..record.status import Status
-from ..verify import Exercise
+from ..verify import Exercise, Mistake
 from . import session
 from .feedback import CheckResult, CourseProgress, Hints, Progress
 from .judging import Verdict, judge
@@ -31,7 +31,7 @@ def check(exercise_id: str, answer: object) -> CheckResult:
         A result with `passed`, which is True or False, and `message`, which says why.
 
     Example:
-        >>> result = check("first-backward", lambda x: torch.exp(-x * x))
+        >>> result = check("least-seconds", lambda flops, moved, peak, rate: max(flops / peak, moved / rate))
         >>> result.passed
         True
     """
@@ -39,7 +39,13 @@ def check(exercise_id: str, answer: object) -> CheckResult:
         lesson, exercise = _find(exercise_id)
     except LessonError as error:
         return CheckResult(str(exercise_id), Verdict(Status.FAILED, str(error))).show()
-    verdict = judge(lesson, exercise, answer)
+    if staleness := session.current.staleness(exercise, answer):
+        older = Mistake(
+            staleness, "The name still means your older code.", "Fix that cell, and run it again."
+        )
+        verdict = Verdict(Status.FAILED, mistake=older)
+    else:
+        verdict = judge(lesson, exercise, answer)
     key, passed = (lesson.name, exercise.id), verdict.status == Status.PASSED
     session.current.passing_answers[key] = answer if passed else None
     _remember(key, verdict.status)

@@ -1,18 +1,24 @@
 """Runs an exercise's verification on an answer, for `check` and for the grader."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import torch
 
+from kernelgrad.slang.inspection import MissedBarrier, Race
+
 from .. import frameworks
-from ..catalogue.finding import CODE_FOLDERS
 from ..catalogue.folders import LessonFolder
-from ..frameworks.watching import LoggedLaunch, watch
+from ..frameworks.watching import Hazard
 from ..record.status import Status
-from ..verify import Exercise, Mistake, Overrun, WrongKind
-from ..verify.steps import run_verification
+from ..verify import GRADIENT, SOUND, VALUES, Exercise, Mistake, Overrun, WrongKind
+from ..verify.slang_kernels import race_mistake
+from ..verify.steps import Stage, run_verification
 from . import session
+from .observing import Observation, observe
+from .own_work import missing_kernel, not_by_hand, work_outside_kernels
 from .tracebacks import explain
 
 
@@ -25,6 +31,8 @@ class Verdict:
     raised: type[BaseException] | None = None
     in_hidden_case: bool = False
     """Whether the answer passed the visible check, and a hidden case is what failed."""
+    broken_rule: Stage | None = None
+    """If the verification passed and a rule for every exercise did not, the stage that the rule belongs to."""
 
     @property
     def text(self) -> str:
@@ -38,61 +46,108 @@ class Verdict:
 _NOT_ATTEMPTED = Verdict(
     Status.NOT_ATTEMPTED, "Not attempted yet. Edit the exercise's cell and run it, then this one."
 )
+_PASSED = Verdict(Status.PASSED, "Your answer was right on every input tried.")
 
 
-def judge(lesson: LessonFolder, exercise: Exercise, answer: object, hidden: bool = False) -> Verdict:
-    """With `hidden`, the exercise's hidden cases are tried too."""
+def judge(
+    lesson: LessonFolder,
+    exercise: Exercise,
+    answer: object,
+    hidden: bool = False,
+    verify: Callable[[Any], object] | None = None,
+) -> Verdict:
+    """With `hidden`, the exercise's hidden cases are tried too. `verify` runs in place of the exercise's own."""
     if exercise.framework and (problem := frameworks.problem(exercise.framework)):
         return Verdict(Status.UNAVAILABLE, problem)
+    if answer is None or answer is ... or session.current.is_untouched((lesson.name, exercise.id), answer):
+        return _NOT_ATTEMPTED
     hidden_case = lesson.hidden_cases().get(exercise.id) if hidden else None
-    log: list[LoggedLaunch] = []
-    in_hidden_case = False
-    try:
-        is_blank = answer is None or answer is ...
-        if is_blank or session.current.is_untouched((lesson.name, exercise.id), answer):
-            return _NOT_ATTEMPTED
-        with torch.random.fork_rng(devices=[]), torch.enable_grad(), torch.device("cpu"), watch() as log:
-            torch.default_generator.manual_seed(0)
-            run_verification(exercise.verify, answer)
-            if missing := _missing_kernel(lesson, exercise, log):
-                return Verdict(Status.FAILED, mistake=missing)
-            if hidden_case:
-                in_hidden_case = True
-                run_verification(hidden_case, answer)
-    except Overrun as error:
-        mistake = Mistake(error.seen, repair=error.repair, label="an index out of range")
-        return Verdict(Status.FAILED, mistake=mistake, in_hidden_case=in_hidden_case)
-    except WrongKind as error:
-        return Verdict(Status.FAILED, mistake=error, in_hidden_case=in_hidden_case)
-    except Mistake as error:
-        mistake = _missing_kernel(lesson, exercise, log) or error
-        return Verdict(Status.FAILED, mistake=mistake, in_hidden_case=in_hidden_case)
-    except (Exception, SystemExit) as error:
-        if isinstance(error, NotImplementedError) and not str(error) and not in_hidden_case:
-            return _NOT_ATTEMPTED
-        mistake = explain(error, lesson.path)
-        return Verdict(Status.FAILED, mistake=mistake, raised=type(error), in_hidden_case=in_hidden_case)
-    return Verdict(Status.PASSED, "Your answer was right on every input tried.")
+    with torch.random.fork_rng(devices=[]), torch.enable_grad(), torch.device("cpu"):
+        torch.default_generator.manual_seed(0)
+        verdict = _judge_visible(lesson, exercise, answer, verify or exercise.verify)
+        if verdict.status != Status.PASSED or hidden_case is None:
+            return verdict
+        observed = observe(lesson.path, partial(run_verification, hidden_case, answer))
+    failure = _failure(observed) or _uncompilable(observed) or _unsound(exercise, observed)
+    return replace(failure, in_hidden_case=True) if failure else verdict
 
 
-def _missing_kernel(lesson: LessonFolder, exercise: Exercise, log: list[LoggedLaunch]) -> Mistake | None:
-    if exercise.framework is None:
+def _judge_visible(
+    lesson: LessonFolder, exercise: Exercise, answer: object, verify: Callable[[Any], object]
+) -> Verdict:
+    observed = observe(lesson.path, partial(run_verification, verify, answer))
+    error = observed.error
+    if isinstance(error, NotImplementedError) and not str(error):
+        return _NOT_ATTEMPTED
+    has_run = error is None or (isinstance(error, Mistake) and not isinstance(error, WrongKind))
+    if has_run and (mistake := missing_kernel(lesson, exercise, observed)):
+        return Verdict(Status.FAILED, mistake=mistake)
+    if failure := _failure(observed) or _uncompilable(observed):
+        return failure
+    if found := work_outside_kernels(lesson, exercise, answer, observed):
+        return _broken(*found)
+    if mistake := not_by_hand(exercise, observed):
+        return _broken(GRADIENT, mistake)
+    return _unsound(exercise, observed) or _PASSED
+
+
+def _failure(observed: Observation) -> Verdict | None:
+    """For a verification that raised."""
+    error = observed.error
+    if error is None:
         return None
-    name = frameworks.NAMES[exercise.framework]
-    origins = {launch.origin for launch in log if launch.framework == exercise.framework}
-    if not origins:
-        return Mistake(
-            f"Your answer ran no {name} kernel.", repair="This exercise asks for the work to be done by one."
-        )
-    if exercise.own_kernel and all(_is_given(origin, [*CODE_FOLDERS, lesson.path]) for origin in origins):
-        return Mistake(
-            f"Your answer ran only the library's own {name} kernel.", repair="Write yours in the notebook."
-        )
+    if isinstance(error, Overrun):
+        mistake = Mistake(error.seen, repair=error.repair, label="an index out of range")
+    elif isinstance(error, Race | MissedBarrier):
+        mistake = race_mistake(error)
+    elif isinstance(error, WrongKind):
+        mistake = error
+    elif isinstance(error, Mistake):
+        mistake = error if error.cause else _with_a_cause(error, observed)
+    else:
+        mistake = _refusal(observed) or explain(error, observed.authorship)
+        return Verdict(Status.FAILED, mistake=mistake, raised=type(error))
+    return Verdict(Status.FAILED, mistake=mistake)
+
+
+def _with_a_cause(mistake: Mistake, observed: Observation) -> Mistake:
+    """What the watch saw, where the check itself could only say that the result is wrong."""
+    if refusal := _refusal(observed):
+        return refusal
+    if observed.watch.races:
+        return _as_mistake(observed.watch.races[0])
+    if observed.watch.unset_reads and mistake.compared and mistake.compared[1].isnan().any():
+        unset = observed.watch.unset_reads[0]
+        return mistake.because(unset.cause, f"{unset.seen} {unset.repair}")
+    return mistake
+
+
+def _refusal(observed: Observation) -> Mistake | None:
+    for build in observed.watch.gpu_builds:
+        if refusal := build():
+            return _as_mistake(refusal)
     return None
 
 
-def _is_given(origin: Path | str, folders: list[Path]) -> bool:
-    if isinstance(origin, Path):
-        return any(map(origin.is_relative_to, folders))
-    files = (file for folder in folders for file in folder.rglob("*.slang"))
-    return any(file.read_text("utf-8-sig", "replace").strip() == origin.strip() for file in files)
+def _uncompilable(observed: Observation) -> Verdict | None:
+    refusal = _refusal(observed)
+    return _broken(VALUES, refusal) if refusal else None
+
+
+def _unsound(exercise: Exercise, observed: Observation) -> Verdict | None:
+    """For results that are right here, and need not be elsewhere."""
+    if observed.watch.races:
+        return _broken(SOUND, _as_mistake(observed.watch.races[0]))
+    if observed.watch.leftovers and not exercise.zeroed_outputs:
+        return _broken(SOUND, _as_mistake(observed.watch.leftovers[0]))
+    if observed.device_fault and not exercise.cpu_only:
+        return _broken(SOUND, observed.device_fault)
+    return None
+
+
+def _broken(stage: Stage, mistake: Mistake) -> Verdict:
+    return Verdict(Status.FAILED, mistake=mistake, broken_rule=stage)
+
+
+def _as_mistake(hazard: Hazard) -> Mistake:
+    return Mistake(hazard.seen, hazard.cause, hazard.repair)

@@ -1,9 +1,11 @@
 """What this notebook has done so far: its lesson, verdicts, hints taken and untouched starters."""
 
 import contextlib
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
 from ..catalogue.folders import LessonError, LessonFolder
@@ -12,6 +14,8 @@ from ..notebook.digests import carried_digests
 from ..notebook.saved import empty_notebook, open_saved
 from ..record.history import Key, Record
 from ..record.status import Status
+from ..verify import Exercise
+from .stale_answers import Definitions
 
 
 @dataclass
@@ -28,6 +32,7 @@ class Session:
     """Where the notebook is, whatever folder its cells have since changed to."""
     _starters: dict[str, str] = field(default_factory=dict)
     _starter_objects: dict[Key, object] = field(default_factory=dict)
+    _definitions: Definitions = field(default_factory=Definitions)
     _shell: Any = None
 
     @cached_property
@@ -47,6 +52,7 @@ class Session:
         if shell is not None and shell is not self._shell:
             self._shell = shell
             shell.events.register("post_run_cell", self._note_starter)
+            shell.events.register("post_run_cell", self._note_definitions)
 
     def learners_copy(self, lesson: LessonFolder) -> Any:
         """The lesson's notebook beside the record. Grading keeps no record, so it gets an empty one."""
@@ -59,6 +65,22 @@ class Session:
         starter = self._starter_objects.get(key)
         return starter is not None and _owner(answer) is starter
 
+    def staleness(self, exercise: Exercise, answer: object) -> str:
+        """Why this answer is older than the code in its cell, or nothing."""
+        name = _name_of(exercise)
+        problem = self._definitions.problem(name)
+        if problem and any(each is self._definitions.value(name) for each in (answer, _owner(answer))):
+            return problem
+        return ""
+
+    def _note_definitions(self, result: Any) -> None:
+        if result is None or self.lesson is None:
+            return
+        names = {
+            _name_of(exercise) for exercise in self.lesson.exercises.values()
+        } & self._shell.user_ns.keys()
+        self._definitions.note_cell(result, {name: self._shell.user_ns[name] for name in names})
+
     def _note_starter(self, result: Any) -> None:
         if result is None or not result.success or self.lesson is None:
             return
@@ -70,9 +92,14 @@ class Session:
                 self._starter_objects[self.lesson.name, exercise.id] = _owner(answer)
 
 
+def _name_of(exercise: Exercise) -> str:
+    """The variable that holds the answer: `Bump` for `Bump.apply`."""
+    return re.split(r"\W", exercise.answer)[0]
+
+
 def _owner(answer: object) -> object:
     """`Function.apply` is a new bound method at each look-up, so its class stands for it."""
-    return getattr(answer, "__self__", answer)
+    return answer.__self__ if isinstance(answer, MethodType) else answer
 
 
 current = Session()

@@ -1,25 +1,17 @@
 """Turns an exception into a mistake that shows the learner's line, and none of the library's stack."""
 
-import os
 import re
-import sysconfig
 import traceback
-from pathlib import Path
 
-import torch
-
-from ..catalogue.finding import CODE_FOLDERS
 from ..frameworks import without_colours
 from ..verify import Mistake
+from .authorship import Authorship, quoted_line
 
-_NOT_THE_LEARNERS = (
-    *map(str, CODE_FOLDERS),
-    str(Path(torch.__file__).parents[1]),
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    "<frozen",
-)
 _LONGEST_MESSAGE = 1500
 _IN_PLAIN_WORDS = {
+    r"bit_xor.*float|float.*bit_xor|bitwise_xor.*Float|for \^: ": (
+        "`^` is no power: it works on the bits of integers. Square by multiplying, as in `x * x`."
+    ),
     r"Couldn't find function overload.*array": "An array cannot be used as a number. Index it first.",
     r"Expected to call `address\(\)` instead of `view\(\)`": (
         "Every index must be an integer, and there must be one for each axis. Convert with `int(...)`."
@@ -33,16 +25,15 @@ _IN_PLAIN_WORDS = {
 }
 
 
-def explain(error: BaseException, lesson_folder: Path) -> Mistake:
+def explain(error: BaseException, authorship: Authorship) -> Mistake:
     detail = without_colours(str(error)).strip()
     # Compilers quote the temporary file behind a cell, which means nothing to its author.
     detail = re.sub(r'(File )?"?\S*ipykernel_\d+[/\\]\d+\.py"?', "your cell", detail)[:_LONGEST_MESSAGE]
     raised = f"raised {type(error).__name__}"
     seen = f"Running your answer {raised}: {detail}" if detail else f"Running your answer {raised}."
-    given = (*_NOT_THE_LEARNERS, f"{lesson_folder}{os.sep}")
     frames = traceback.extract_tb(error.__traceback__)
-    if own := [frame for frame in frames if frame.line and not frame.filename.startswith(given)]:
-        seen += f"\n\nAt line {own[-1].lineno}, in `{own[-1].name}`:\n    {own[-1].line}"
+    if own := [frame for frame in frames if frame.line and authorship.is_learners(frame.filename)]:
+        seen += f"\n\n{quoted_line(own[-1].filename, own[-1].lineno or 0, own[-1].name)}"
     return Mistake(seen, repair=_in_plain_words(detail), label=raised)
 
 

@@ -2,7 +2,7 @@
 
 problem(device)             why it cannot be used here and what to do about it, or None
 start(device)               make it ready; calling this again changes nothing
-watch(stack, record)        until `stack` closes, tell `record` of each launch and guard its buffers
+watch(stack, seen)          until `stack` closes, guard each launch and run it through `seen`, a `Watch`
 """
 
 import contextlib

@@ -9,13 +9,14 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from .luisa_crashes import crash_of, last_words
-from .watching import Record, record_python_kernel, replace_until_closed
+from .watching import LoggedLaunch, Watch, wrap_until_closed
 
 # The CPU back end is linked against these, though it opens no window. Each has its Debian package.
 _LIBRARIES = {
@@ -100,16 +101,15 @@ def _is_started() -> bool:
     return hasattr(func, "_rehearses")
 
 
-def watch(stack: ExitStack, record: Record) -> None:
+def watch(stack: ExitStack, seen: Watch) -> None:
     import luisa
 
-    call = luisa.func.__call__
+    def launch(call: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        return seen.run(
+            LoggedLaunch.of_function("luisa", kernel.pyfunc), lambda: call(kernel, *args, **kwargs)
+        )
 
-    def launch(kernel: Any, *args: Any, **kwargs: Any) -> Any:
-        record_python_kernel(record, kernel.pyfunc, False, "luisa")
-        return call(kernel, *args, **kwargs)
-
-    replace_until_closed(stack, luisa.func, "__call__", launch)
+    wrap_until_closed(stack, luisa.func, "__call__", launch)
 
 
 def _probe(tools: dict[str, str]) -> None:

@@ -41,7 +41,7 @@ class Buffer:
     holds_floats: bool
 
 
-def _bytes_at(address: int, size: int) -> np.ndarray:
+def bytes_at(address: int, size: int) -> np.ndarray:
     return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
 
 
@@ -59,7 +59,7 @@ class _Region:
         self.bytes = self.words.view(np.uint8)
         self.inside = self.bytes[self.offset : self.offset + self.size]
         if self.size:
-            self.inside[:] = _bytes_at(self.start, self.size)
+            self.inside[:] = bytes_at(self.start, self.size)
         # Only the words that hold data are copied. The padding can be far larger, and is all marks.
         self.first = self.offset // 4
         self.stop = math.ceil((self.offset + self.size) / 4)
@@ -126,7 +126,7 @@ def padded(
             raise Overrun(f"The kernel `{kernel}` {overrun}. {circumstance}".strip(), advice)
         for region in regions:
             if not np.array_equal(region.core, region.before):
-                _bytes_at(region.start, region.size)[:] = region.inside
+                bytes_at(region.start, region.size)[:] = region.inside
     finally:
         for region in regions:
             # This memory is reused by `empty` tensors, where a mark would accuse an innocent buffer.

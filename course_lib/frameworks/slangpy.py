@@ -3,12 +3,13 @@
 import functools
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from importlib.metadata import version
 from typing import Any
 
 from . import missing_wheel
-from .watching import Record, replace_until_closed
+from .watching import LoggedLaunch, Watch, wrap_until_closed
 
 # The trial hides PyTorch, because SlangPy would import it, and that would take most of the time.
 _TRIAL = (
@@ -78,15 +79,13 @@ def shared_device() -> Any:
     return slangpy.create_device(enable_hot_reload=False)
 
 
-def watch(stack: ExitStack, record: Record) -> None:
+def watch(stack: ExitStack, seen: Watch) -> None:
     from slangpy.core.function import FunctionNode
 
-    call = FunctionNode.__call__
-
-    def launch(function: Any, *args: Any, **kwargs: Any) -> Any:
+    def launch(call: Callable[..., Any], function: Any, *args: Any, **kwargs: Any) -> Any:
         is_backward = function.calc_build_info().call_mode.name == "bwds"
         # A module does not keep its text, so its name stands for it.
-        record(function.name, is_backward, function.module.name)
-        return call(function, *args, **kwargs)
+        logged = LoggedLaunch("slangpy", function.name, is_backward, function.module.name)
+        return seen.run(logged, lambda: call(function, *args, **kwargs))
 
-    replace_until_closed(stack, FunctionNode, "__call__", launch)
+    wrap_until_closed(stack, FunctionNode, "__call__", launch)

@@ -1,10 +1,10 @@
-"""Taichi. While it is watched, its indices are checked, and it runs on padded copies of its tensors."""
+"""Taichi. While it is watched, it checks its indices, logs its accesses, and runs on padded copies of tensors."""
 
 import ctypes
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from . import missing_wheel
 from .padding import Buffer, Overrun, padded
-from .watching import Record, record_python_kernel, replace_until_closed
+from .watching import LoggedLaunch, Watch, is_built_into, wrap_until_closed
 
 _ADVICE = "Look at the range of each loop, and at each index."
 
@@ -51,34 +51,51 @@ def has_gradient(field: Any) -> bool:
     return field.snode.ptr.has_adjoint()
 
 
-def watch(stack: ExitStack, record: Record) -> None:
+def watch(stack: ExitStack, seen: Watch) -> None:
+    import taichi as ti
     from taichi.lang.enums import AutodiffMode
-    from taichi.lang.exception import TaichiAssertionError
     from taichi.lang.kernel_impl import Kernel
 
-    call, launch_kernel = Kernel.__call__, Kernel.launch_kernel
+    from .taichi_accesses import logging_accesses, take_first_race
 
-    def checked_call(kernel: Any, *args: Any, **kwargs: Any) -> Any:
-        is_backward = kernel.autodiff_mode == AutodiffMode.REVERSE
-        with ExitStack() as guards:
-            if record_python_kernel(record, kernel.func, is_backward, "taichi"):
+    def call_checked(call: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        def start() -> Any:
+            with ExitStack() as guards:
                 guards.enter_context(_index_checks(kernel))
-                replace_until_closed(guards, Kernel, "launch_kernel", padded_launch)
+                # Taichi's own adjoints are atomic, and it could not differentiate the logging.
+                if kernel.autodiff_mode == AutodiffMode.NONE:
+                    guards.enter_context(logging_accesses(kernel))
+                wrap_until_closed(guards, Kernel, "launch_kernel", _launch_padded)
+                return call(kernel, *args, **kwargs)
+
+        if is_built_into("taichi", kernel.func):
             return call(kernel, *args, **kwargs)
+        is_backward = kernel.autodiff_mode == AutodiffMode.REVERSE
+        return seen.run(LoggedLaunch.of_function("taichi", kernel.func, is_backward), start)
 
-    def padded_launch(kernel: Any, compiled: Any, *args: Any) -> Any:
-        # Taichi's check reports a stray index without preventing it, and the padding names the buffer.
-        with _padded_tensors(kernel, args) as moved:
-            try:
-                return launch_kernel(kernel, compiled, *moved)
-            except TaichiAssertionError as error:
-                failure = error
-        if found := re.search(r"of size \((.*?)\) with indices \((.*?)\)", str(failure)):
-            stray = f"used index [{found[2]}] of a field or array of shape ({found[1]})"
-            raise Overrun(f"The kernel `{kernel.func.__name__}` {stray}.", _ADVICE)
-        raise failure
+    def note_race() -> None:
+        if race := take_first_race():
+            seen.races.append(race)
 
-    replace_until_closed(stack, Kernel, "__call__", checked_call)
+    # The log is read at the end, when no Tape or layer is listening to what uses Taichi.
+    stack.callback(note_race)
+    wrap_until_closed(stack, Kernel, "__call__", call_checked)
+    wrap_until_closed(stack, ti.ad.Tape, "grad", seen.run_backward_pass)
+
+
+def _launch_padded(launch_kernel: Callable[..., Any], kernel: Any, compiled: Any, *args: Any) -> Any:
+    from taichi.lang.exception import TaichiAssertionError
+
+    # Taichi's check reports a stray index without preventing it, and the padding names the buffer.
+    with _padded_tensors(kernel, args) as moved:
+        try:
+            return launch_kernel(kernel, compiled, *moved)
+        except TaichiAssertionError as error:
+            failure = error
+    if found := re.search(r"of size \((.*?)\) with indices \((.*?)\)", str(failure)):
+        stray = f"used index [{found[2]}] of a field or array of shape ({found[1]})"
+        raise Overrun(f"The kernel `{kernel.func.__name__}` {stray}.", _ADVICE)
+    raise failure
 
 
 @contextmanager

@@ -5,7 +5,7 @@ The interpreter follows any pointer, so one missing mask would end the notebook.
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -15,9 +15,13 @@ from torch import Tensor
 
 from . import missing_wheel
 from .padding import Overrun
-from .watching import Record, record_python_kernel, replace_until_closed
+from .races import Use, first_race, race
+from .triton_builds import gpu_build
+from .triton_repairs import repair
+from .watching import Hazard, LoggedLaunch, Watch, wrap_until_closed
 
 _ADVICE = "Look at the mask of that access, and at the strides in its offsets."
+_USES = {"load": Use.READ, "store": Use.WRITE, "atomic": Use.ATOMIC}
 
 
 class OutOfRange(Overrun, IndexError):
@@ -28,6 +32,7 @@ class OutOfRange(Overrun, IndexError):
 class Access:
     """One load, store or atomic operation of one program."""
 
+    kernel: str
     program: tuple[int, int, int]
     kind: str
     tensor: str
@@ -71,31 +76,62 @@ def start(device: str) -> None:
             del os.environ["TRITON_INTERPRET"]
         else:
             os.environ["TRITON_INTERPRET"] = before
-    if triton.__version__.startswith("3.6."):
-        _fix_loop_bounds(interpreter)
+    repair(interpreter)
     _guard(interpreter)
 
 
-def watch(stack: ExitStack, record: Record) -> None:
+def watch(stack: ExitStack, seen: Watch) -> None:
     if not _is_started():  # PyTorch imports Triton in lessons that have nothing to do with it.
         return
     from triton.runtime import interpreter
 
-    run, load = interpreter.InterpretedFunction.run, interpreter.InterpreterBuilder.create_masked_load
+    def launch(run: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        def start() -> Any:
+            arguments = dict(zip(kernel.arg_names, args, strict=False)) | kwargs
+            is_first = sum(each.kernel == logged.kernel for each in seen.launches) == 1
+            seen.gpu_builds.append(gpu_build(kernel, arguments, to_machine_code=is_first))
+            with traced() as accesses:
+                result = run(kernel, *args, **kwargs)
+            if found := race_among(accesses):
+                seen.races.append(found)
+            return result
 
-    def launch(kernel: Any, *args: Any, **kwargs: Any) -> Any:
-        record_python_kernel(record, kernel.fn, False, "triton")
-        return run(kernel, *args, **kwargs)
+        logged = LoggedLaunch.of_function("triton", kernel.fn)
+        return seen.run(logged, start)
 
-    def poisoned_load(builder: Any, pointers: Any, mask: Any, other: Any, *args: Any, **kwargs: Any) -> Any:
-        """With no `other`, a masked lane is undefined. The interpreter's zero would hide a reliance on it."""
-        block = load(builder, pointers, mask, other, *args, **kwargs)
-        if other is None and block.data.dtype.kind == "f":
-            block.data[~np.broadcast_to(mask.data, block.data.shape).astype(bool)] = np.nan
-        return block
+    wrap_until_closed(stack, interpreter.InterpretedFunction, "run", launch)
+    wrap_until_closed(stack, interpreter.InterpreterBuilder, "create_masked_load", _poisoned_load)
 
-    replace_until_closed(stack, interpreter.InterpretedFunction, "run", launch)
-    replace_until_closed(stack, interpreter.InterpreterBuilder, "create_masked_load", poisoned_load)
+
+def _poisoned_load(
+    load: Callable[..., Any], builder: Any, pointers: Any, mask: Any, other: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """With no `other`, a masked lane is undefined. The interpreter's zero would hide a reliance on it."""
+    block = load(builder, pointers, mask, other, *args, **kwargs)
+    if other is None and block.data.dtype.kind == "f":
+        block.data[~np.broadcast_to(mask.data, block.data.shape).astype(bool)] = np.nan
+    return block
+
+
+def race_among(accesses: Sequence[Access]) -> Hazard | None:
+    """The first race between two programs of one launch."""
+    for tensor in sorted({each.tensor for each in accesses if each.kind != "load"}):
+        chosen = [each for each in accesses if each.tensor == tensor]
+        programs = sorted({each.program for each in chosen})
+        numbers = {program: number for number, program in enumerate(programs)}
+        lanes = [len(each.offsets) for each in chosen]
+        offsets = np.concatenate([each.offsets for each in chosen])
+        owners = np.repeat([numbers[each.program] for each in chosen], lanes)
+        uses = np.repeat([_USES[each.kind] for each in chosen], lanes)
+        if rows := first_race(offsets, owners, uses):
+            first, second = (_program_name(programs[owner]) for owner in owners[rows])
+            element = f"offset {offsets[rows[0]]} of `{tensor}`"
+            return race(chosen[0].kernel, f"programs {first} and {second}", element, uses[rows])
+    return None
+
+
+def _program_name(program: tuple[int, int, int]) -> str:
+    return str(program if any(program[1:]) else program[0])
 
 
 @contextmanager
@@ -112,17 +148,6 @@ def traced() -> Iterator[list[Access]]:
 def _is_started() -> bool:
     interpreter = sys.modules.get("triton.runtime.interpreter")
     return isinstance(getattr(interpreter, "_interpreter", None), _Memory)
-
-
-def _fix_loop_bounds(interpreter: Any) -> None:
-    """Triton 3.6, which PyTorch 2.11 requires, makes an integer of an argument in a way that NumPy 2.4 refuses."""
-    patch = interpreter._patch_lang_tensor
-
-    def patch_and_fix(tensor: Any, scope: Any) -> None:
-        patch(tensor, scope)
-        scope.set_attr(tensor, "__index__", lambda scalar: int(scalar.handle.data.item()))
-
-    interpreter._patch_lang_tensor = patch_and_fix
 
 
 def _guard(interpreter: Any) -> None:
@@ -190,7 +215,7 @@ def _locate(launch: _Launch, program: tuple[int, int, int], kind: str, addresses
     for name, tensor in launch.tensors.items():
         start, size, span = tensor.data_ptr(), tensor.element_size(), _span(tensor)
         if start <= lowest and highest < start + span * size:
-            return Access(program, kind, name, (addresses - start) // size)
+            return Access(launch.kernel, program, kind, name, (addresses - start) // size)
         if start <= first < start + span * size:
             stray_address = lowest if lowest < start else highest
             stray = (stray_address - start) // size
@@ -199,9 +224,10 @@ def _locate(launch: _Launch, program: tuple[int, int, int], kind: str, addresses
                 f"at offset {stray} of `{name}`, whose last is {span - 1}: "
                 f"it has shape {tuple(tensor.shape)}{layout}"
             )
-    number = program if any(program[1:]) else program[0]
     verb = "update" if kind == "atomic" else kind
-    raise OutOfRange(f"Program {number} of `{launch.kernel}` tried to {verb} {where}.", _ADVICE)
+    raise OutOfRange(
+        f"Program {_program_name(program)} of `{launch.kernel}` tried to {verb} {where}.", _ADVICE
+    )
 
 
 def _span(tensor: Tensor) -> int:

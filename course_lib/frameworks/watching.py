@@ -1,22 +1,17 @@
-"""Sees which kernels an answer runs, and keeps a stray index from harming the notebook."""
+"""Sees which kernels an answer runs, and what they do that only a GPU would punish."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from . import NAMES, module
-
-Origin = Path | str
-"""The Python file that defines a kernel, or the text of its Slang module."""
-Record = Callable[[str, bool, Origin], None]
-"""Takes a kernel's name, whether it ran backward, and its origin."""
+from . import NAMES, memory, module
 
 
 @dataclass(frozen=True)
@@ -24,10 +19,64 @@ class LoggedLaunch:
     framework: str
     kernel: str
     backward: bool
-    origin: Origin
+    origin: Path | str
+    """The Python file that defines the kernel, or the text of its Slang module."""
+    dim: tuple[int, ...] | None = None
+    """The shape of a Warp launch."""
+    is_in_backward_pass: bool = False
+    """Whether it is an adjoint, or was launched while autograd or a tape ran backward."""
+
+    @classmethod
+    def of_function(cls, framework: str, function: Any, backward: bool = False) -> "LoggedLaunch":
+        return cls(framework, function.__name__, backward, Path(function.__code__.co_filename))
 
 
-_log: ContextVar[list[LoggedLaunch]] = ContextVar("launches")
+@dataclass(frozen=True)
+class Hazard:
+    """A fault that need not show in the results, here. Its parts are those of a `Mistake`."""
+
+    seen: str
+    cause: str
+    repair: str = ""
+
+
+@dataclass
+class Watch:
+    """What was seen. Some of it is known only once the watch has ended."""
+
+    skips: Callable[["Watch", LoggedLaunch], bool]
+    """Whether to log a launch without running it."""
+    launches: list[LoggedLaunch] = field(default_factory=list)
+    races: list[Hazard] = field(default_factory=list)
+    unset_reads: list[Hazard] = field(default_factory=list)
+    """Uses of memory that nothing had been stored in. One is harmless if its value is dropped."""
+    leftovers: list[Hazard] = field(default_factory=list)
+    """Outputs that depend on what they held before the launch."""
+    gpu_builds: list[Callable[[], Hazard | None]] = field(default_factory=list)
+    """Each compiles a launch for a GPU, and gives the compiler's refusal."""
+    latest_tape: list[Any] = field(default_factory=list)
+    """The launches on the Warp tape that last ran backward."""
+    has_run_backward: bool = False
+    _is_in_backward: bool = False
+
+    def run(self, launch: LoggedLaunch, start: Callable[[], Any]) -> Any:
+        launch = replace(launch, is_in_backward_pass=launch.backward or self._is_in_backward)
+        self.launches.append(launch)
+        self.has_run_backward |= launch.backward
+        with memory.uncounted():
+            return None if self.skips(self, launch) else start()
+
+    def run_backward_pass(self, start: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """For a tape, or for autograd. Either can launch kernels that are not adjoints."""
+        was_in_backward = self._is_in_backward
+        self.has_run_backward = self._is_in_backward = True
+        try:
+            return start(*args, **kwargs)
+        finally:
+            self._is_in_backward = was_in_backward
+
+
+running_watch: ContextVar[Watch] = ContextVar("running_watch")
 
 
 def launches() -> list[LoggedLaunch]:
@@ -35,42 +84,42 @@ def launches() -> list[LoggedLaunch]:
 
     Returns:
         The launches, oldest first. Each has `kernel`, a name, and `backward`, which is True or False.
+        A Warp launch also has its `dim`.
 
     Example:
         >>> ran_backward = any(launch.backward for launch in launches())
     """
-    return _log.get()
+    return running_watch.get().launches
 
 
 @contextmanager
-def watch() -> Iterator[list[LoggedLaunch]]:
-    log: list[LoggedLaunch] = []
-
-    def record(framework: str, kernel: str, backward: bool, origin: Origin) -> None:
-        log.append(LoggedLaunch(framework, kernel, backward, origin))
-
+def watch(skips: Callable[[Watch, LoggedLaunch], bool] = lambda seen, launch: False) -> Iterator[Watch]:
+    seen = Watch(skips)
     with ExitStack() as stack:
-        token = _log.set(log)
-        stack.callback(_log.reset, token)
+        token = running_watch.set(seen)
+        stack.callback(running_watch.reset, token)
         stack.enter_context(_poisoned_empty_tensors())
         for framework in NAMES:
             # Slang's runner is our own. Another framework that is not imported has no kernels to launch.
             if framework == "slang" or sys.modules.get(framework) is not None:
-                module(framework).watch(stack, partial(record, framework))
-        yield log
+                module(framework).watch(stack, seen)
+        yield seen
 
 
-def record_python_kernel(record: Record, function: Any, backward: bool, framework: str) -> bool:
-    """Whether the launch was recorded. The framework's own copies and fills are not."""
-    is_foreign = str(function.__module__).partition(".")[0] != framework
-    if is_foreign:
-        record(function.__name__, backward, Path(function.__code__.co_filename))
-    return is_foreign
+def is_built_into(framework: str, function: Any) -> bool:
+    """Whether this is one of the framework's own kernels, such as a copy or a fill."""
+    return str(function.__module__).partition(".")[0] == framework
 
 
-def replace_until_closed(stack: ExitStack, owner: object, name: str, replacement: object) -> None:
-    """No framework has a public hook that sees every launch, so its innermost launch function is wrapped."""
-    stack.callback(setattr, owner, name, getattr(owner, name))
+def wrap_until_closed(stack: ExitStack, owner: object, name: str, around: Callable[..., Any]) -> None:
+    """`around` gets the original as its first argument. No framework has public hooks for what we watch."""
+    original = getattr(owner, name)
+
+    @wraps(original)
+    def replacement(*args: Any, **kwargs: Any) -> Any:
+        return around(original, *args, **kwargs)
+
+    stack.callback(setattr, owner, name, original)
     setattr(owner, name, replacement)
 
 

@@ -1,8 +1,10 @@
 """What a lesson's checks.py and wrong_answers.py are written with. docs/verify.md describes each name."""
 
+from ..frameworks.memory import peak_bytes
 from ..frameworks.padding import Overrun
 from ..frameworks.watching import launches
 from .attempts import Attempt, right, wrong
+from .buffers import expect_unchanged, try_on_garbage
 from .comparing import (
     audit_steps,
     expect,
@@ -10,10 +12,10 @@ from .comparing import (
     expect_sound,
     reference_vjp,
     require_function,
-    uniform,
     unpack,
 )
 from .exercise import Exercise
+from .inputs import far_from_zero, random_seed, uniform
 from .mistakes import Mistake, WrongKind
 from .slang_kernels import (
     expect_no_race,
@@ -25,8 +27,16 @@ from .slang_kernels import (
 )
 from .steps import GRADIENT, SOUND, VALUES, Step, Steps, explained, staged
 from .taichi_kernels import once_per_taichi, require_taichi_field
-from .warp_kernels import require_warp_kernel, warp_array, warp_forward, warp_options, warp_tensor, warp_vjp
-from .warp_programs import WarpProgram, one_launch
+from .warp_kernels import (
+    require_warp_kernel,
+    warp_array,
+    warp_forward,
+    warp_loop_fault,
+    warp_options,
+    warp_tensor,
+    warp_vjp,
+)
+from .warp_programs import WarpProgram, one_launch, warp_tape_fault
 
 __all__ = [
     "GRADIENT",
@@ -68,4 +78,11 @@ __all__ = [
     "warp_tensor",
     "warp_vjp",
     "wrong",
+    "warp_tape_fault",
+    "peak_bytes",
+    "expect_unchanged",
+    "try_on_garbage",
+    "far_from_zero",
+    "random_seed",
+    "warp_loop_fault",
 ]

@@ -1,4 +1,4 @@
-"""What verifications share: seeded inputs, float64 references, and saying what differs."""
+"""Comparing an answer with a float64 reference, and saying what differs."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -8,26 +8,14 @@ import torch
 from torch import Tensor
 
 from kernelgrad.audit import Finding, audit, describe_mismatch
+from kernelgrad.audit.patterns import Comparison
 
+from ..frameworks.watching import running_watch
+from .inputs import random_seed
 from .mistakes import Mistake, WrongKind
 from .steps import GRADIENT, SOUND, VALUES, Step, Steps
 
-
-def uniform(*shape: int, low: float = -1.5, high: float = 1.5) -> Tensor:
-    """Draw random values. `check` seeds the generator, so every run sees the same ones.
-
-    Args:
-        shape: The tensor's sizes.
-        low: The smallest value.
-        high: The largest value.
-
-    Returns:
-        A float32 tensor.
-
-    Example:
-        >>> x = uniform(7, 2, low=0, high=1)
-    """
-    return torch.empty(shape, dtype=torch.float32).uniform_(low, high)
+_AUDIT_TOLERANCE = "The tolerance was about 0.02% of each value, plus 0.003% of their mean size."
 
 
 def reference_vjp(
@@ -61,7 +49,7 @@ def expect(
         name: What the diagnosis calls the result.
         got: The answer's result.
         right: The right result, in float64.
-        advice: Shown when no suspect fits.
+        advice: Shown when no suspect fits. It must be true of every wrong answer, such as what the input was.
         suspects: Maps each cause to the result that it would give.
 
     Example:
@@ -73,6 +61,7 @@ def expect(
     mismatch = describe_mismatch(name, got, right)
     if mismatch is None:
         return
+    mismatch += _tolerance(got, right)
     fitting = (
         cause for cause, result in (suspects or {}).items() if not describe_mismatch(name, got, result)
     )
@@ -82,6 +71,15 @@ def expect(
         mistake = Mistake(mismatch, repair=advice, label=f"wrong values in {name}")
     mistake.compared = name, got, right.detach().cpu()
     raise mistake
+
+
+def _tolerance(got: Tensor, right: Tensor) -> str:
+    """A sentence about the element that `describe_mismatch` names."""
+    if got.shape != right.shape or got.is_complex() != right.is_complex():
+        return ""
+    comparison = Comparison.of(got, right)
+    allowed = float(comparison.slack[comparison.worst()])
+    return f" The tolerance for that value was {allowed:.1g}." if allowed else " That value had to be exact."
 
 
 def expect_gradients(
@@ -100,7 +98,7 @@ def expect_gradients(
             gradient.
         upstream: The gradient of `y`. The answer gets a copy.
         rights: The right gradients, in the order of `inputs`.
-        advice: Shown when no suspect fits.
+        advice: Shown when no suspect fits. It must be true of every wrong answer, such as what the input was.
         suspects: Maps each cause to the gradient that it would give.
 
     Example:
@@ -134,7 +132,8 @@ def expect_sound(
         if finding.kind == "error" and finding.exception is not None:
             raise finding.exception
     if findings:
-        mistake = Mistake("", label=findings[0].kind)
+        compares_values = any(finding.points for finding in findings)
+        mistake = Mistake(_AUDIT_TOLERANCE if compares_values else "", label=findings[0].kind)
         mistake.findings = [_advised(finding, (advice or {}).get(finding.kind)) for finding in findings]
         raise mistake
 
@@ -147,7 +146,8 @@ def audit_steps(
 
     Yields:
         The audit as a `SOUND` step, and then one forward and one backward pass, as a `VALUES` step and a
-        `GRADIENT` step. `ignore` applies only to the audit.
+        `GRADIENT` step. `ignore` does not apply to those two. If some arguments are plain numbers, a last
+        `SOUND` step makes a call with other numbers between the two passes.
 
     Example:
         >>> yield from audit_steps(cube, uniform(7).requires_grad_(), reference=lambda x: x**3)
@@ -160,6 +160,35 @@ def audit_steps(
     yield Step(VALUES, _expect_outputs, outputs, rights)
     if leaves:
         yield Step(GRADIENT, _expect_backward, outputs, leaves, rights, exact_leaves)
+    others = [_other_constant(arg) for arg in args]
+    if leaves and "shared-state" not in ignore and any(a is not b for a, b in zip(args, others, strict=True)):
+        yield Step(SOUND, _expect_separate_calls, fn, args, others, reference)
+
+
+def _other_constant(arg: Any) -> Any:
+    if type(arg) is float:
+        return 0.75 * arg
+    return arg - 1 if type(arg) is int and arg > 1 else arg
+
+
+def _expect_separate_calls(
+    fn: Any, args: Sequence[Any], others: Sequence[Any], reference: Callable[..., Any]
+) -> None:
+    """For an answer that is right one call at a time."""
+    try:
+        _call_on_copies(reference, others, torch.float64)
+    except Exception:  # The other constants need not suit the tensors.
+        return
+    rights, exact_leaves = _call_on_copies(reference, args, torch.float64)
+    outputs, leaves = _call_on_copies(fn, args)
+    _call_on_copies(fn, others)
+    try:
+        _expect_backward(outputs, leaves, rights, exact_leaves)
+    except Mistake as mistake:
+        repair = "It was right until a second call, with other constants, came before its backward pass."
+        raise mistake.because(
+            "The calls share state.", f"{repair} Keep what a call needs on its `ctx`."
+        ) from None
 
 
 def _call_on_copies(
@@ -191,7 +220,9 @@ def _expect_outputs(outputs: Sequence[Any], rights: Sequence[Any]) -> None:
 def _expect_backward(
     outputs: Sequence[Any], leaves: Sequence[Tensor], rights: Sequence[Any], exact_leaves: Sequence[Tensor]
 ) -> None:
-    seeds = {i: uniform(*y.shape) for i, y in enumerate(rights) if isinstance(y, Tensor) and y.requires_grad}
+    seeds = {
+        i: random_seed(*y.shape) for i, y in enumerate(rights) if isinstance(y, Tensor) and y.requires_grad
+    }
     if not seeds:
         return
 
@@ -204,12 +235,26 @@ def _expect_backward(
 
 
 def _advised(finding: Finding, advice: str | None) -> Finding:
-    if not advice:
-        return finding
-    # For these the audit can only list guesses, and the exercise knows better.
+    # For these the audit can only list the usual causes, and a check says only what it knows.
     if finding.is_guess:
-        return replace(finding, seen=f"{finding.seen}\n{advice}", cause="", repair="")
-    return replace(finding, repair=f"{finding.repair}\n{advice}")
+        known = _idle_backward_pass() if finding.kind == "zero-gradient" else ""
+        seen = "\n".join(filter(None, [finding.seen, known, advice]))
+        return replace(finding, seen=seen, cause="", repair="")
+    return replace(finding, repair=f"{finding.repair}\n{advice}") if advice else finding
+
+
+def _idle_backward_pass() -> str:
+    """A sentence, if the launches show that no gradient can have been computed."""
+    seen = running_watch.get(None)
+    if seen is None or not seen.launches or any(launch.backward for launch in seen.launches):
+        return ""
+    forward = {launch.kernel for launch in seen.launches if not launch.is_in_backward_pass}
+    backward = {launch.kernel for launch in seen.launches if launch.is_in_backward_pass}
+    if not backward:
+        return "The backward pass launched no kernel."
+    if backward <= forward:
+        return f"The backward pass launched `{min(backward)}` forward, and never its adjoint."
+    return ""
 
 
 def require_function(answer: Any, expression: str) -> None:

@@ -7,7 +7,7 @@ from inspect import isgeneratorfunction
 from typing import Any
 
 from ..frameworks import NAMES
-from .steps import Staged
+from .steps import GRADIENT, VALUES, Stage, Staged
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +24,10 @@ class Exercise:
         hints: Sentences that `hint` gives out one at a time.
         framework: The answer must run a kernel of this framework.
         own_kernel: False where the lesson supplies the kernel, and the answer only launches it.
+        from_kernels: With a `framework`, the stages whose results must come from kernels.
+        by_hand: True if the answer must work out its derivative without autograd.
+        zeroed_outputs: True if the exercise promises that a kernel's output starts as zeros.
+        cpu_only: True if the answer need not work for tensors on another device.
 
     Example:
         >>> Exercise(id="cube", title="A cube", answer="Cube.apply", points=3, verify=verify_cube)
@@ -37,6 +41,10 @@ class Exercise:
     hints: Sequence[str] = ()
     framework: str | None = None
     own_kernel: bool = True
+    from_kernels: Sequence[Stage] = (VALUES, GRADIENT)
+    by_hand: bool = False
+    zeroed_outputs: bool = False
+    cpu_only: bool = False
 
     @property
     def has_stages(self) -> bool:
@@ -56,6 +64,10 @@ class Exercise:
             "verify": (callable(self.verify), "a function of the answer"),
             "hints": (isinstance(self.hints, tuple | list), "a list of sentences"),
             "framework": (self.framework in (None, *NAMES), f"None or one of {list(NAMES)}"),
+            "from_kernels": (
+                isinstance(self.from_kernels, tuple | list) and {*self.from_kernels} <= {VALUES, GRADIENT},
+                "a list of VALUES, GRADIENT or both",
+            ),
         }
         for name, (is_kept, wanted) in rules.items():
             if not is_kept:

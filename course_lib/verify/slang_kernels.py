@@ -11,7 +11,9 @@ from torch import Tensor
 from kernelgrad.slang import inspection
 from kernelgrad.slang.inspection import Module
 
-from .comparing import expect, reference_vjp, uniform
+from .buffers import expect_unchanged, try_on_garbage
+from .comparing import expect, reference_vjp
+from .inputs import random_seed
 from .mistakes import Mistake, WrongKind
 from .steps import GRADIENT, SOUND, VALUES, Step, Steps, explained, run_steps
 
@@ -88,8 +90,8 @@ def slang_kernel_steps(
     """Test a Slang kernel in steps. The arguments are those of `expect_slang_kernel`.
 
     Yields:
-        A `VALUES` step for `y`, a `SOUND` step for the inputs being unchanged, and a `GRADIENT` step for
-        `.bwd`. Rivals change only the diagnosis.
+        A `VALUES` step for `y`, `SOUND` steps for the inputs being unchanged and for a `y` that starts as
+        garbage, and a `GRADIENT` step for `.bwd`. Rivals change only the diagnosis.
 
     Example:
         >>> yield from slang_kernel_steps(module.logistic, torch.sigmoid, {"x": uniform(7)})
@@ -119,7 +121,7 @@ def _both_passes(
     def exact(*inputs: Tensor) -> Tensor:
         return reference(*inputs, **plain)
 
-    upstream = uniform(*exact(*tensors.values()).shape)
+    upstream = random_seed(*exact(*tensors.values()).shape)
     right, right_gradients = reference_vjp(exact, list(tensors.values()), upstream)
     sizes = {"blockSize": (block, 1, 1), "gridSize": (math.ceil(len(right) / block), 1, 1)}
 
@@ -132,10 +134,11 @@ def _both_passes(
         "Only the first block's elements were written. Does the thread's number count its block?": first_block,
     }
 
-    def expect_inputs_unchanged() -> None:
-        for name, tensor in tensors.items():
-            if not torch.equal(inputs[name], tensor):
-                raise Mistake(f"The kernel changed its input `{name}`. Work on a local variable.")
+    def launch_into(output: Tensor) -> Tensor:
+        kernel(**{name: tensor.clone() for name, tensor in tensors.items()}, **plain, y=output).launchRaw(
+            **sizes
+        )
+        return output
 
     def expect_backward() -> None:
         pairs = {name: (tensor.clone(), torch.zeros_like(tensor)) for name, tensor in tensors.items()}
@@ -144,15 +147,16 @@ def _both_passes(
             expect(f"the gradient of {name}", gradient, right_gradient, advice.get(name, ""))
 
     yield Step(VALUES, expect, "y", y, right, advice.get("y", ""), suspects)
-    yield Step(SOUND, expect_inputs_unchanged)
+    yield Step(SOUND, expect_unchanged, inputs, tensors)
+    yield Step(SOUND, try_on_garbage, "y", y, launch_into)
     yield Step(GRADIENT, expect_backward)
 
 
 @contextmanager
 def expect_no_race(advice: str = "") -> Iterator[inspection.RaceCheck]:
-    """Check every Slang launch in a `with` block, however its module was loaded.
+    """Give advice for a race in a `with` block's Slang launches, or count their atomics.
 
-    A race or a missed barrier raises `Mistake`.
+    `check` looks for races in every launch. Here a race or a missed barrier raises `Mistake`.
 
     Args:
         advice: Shown with a race.
@@ -167,10 +171,14 @@ def expect_no_race(advice: str = "") -> Iterator[inspection.RaceCheck]:
     try:
         with inspection.race_check() as check:
             yield check
-    except inspection.Race as race:
-        raise Mistake(str(race), "Two threads race.", advice) from None
-    except inspection.MissedBarrier as missed:
-        raise Mistake(str(missed), "Some of a block's threads miss a barrier.") from None
+    except (inspection.Race, inspection.MissedBarrier) as error:
+        raise race_mistake(error, advice) from None
+
+
+def race_mistake(error: inspection.Race | inspection.MissedBarrier, advice: str = "") -> Mistake:
+    if isinstance(error, inspection.Race):
+        return Mistake(str(error), "Two threads race.", advice)
+    return Mistake(str(error), "Some of a block's threads miss a barrier.")
 
 
 def expect_stored_bytes(module: Module, kernel_name: str, budget: int, advice: str) -> None:

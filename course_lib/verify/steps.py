@@ -148,18 +148,29 @@ def furthest_stage(steps: Steps) -> Stage | None:
     """
     tried: set[Stage] = set()
     failed: set[Stage] = set()
-    with closing(steps):
-        for number, step in _numbered(steps):
-            if step.stage == SOUND:  # These cannot change the result, and an audit is slow.
-                continue
-            tried.add(step.stage)
-            try:
-                _run(step, number)
-            except (Exception, SystemExit):
-                failed.add(step.stage)
+    # SOUND steps cannot change the result, and an audit is slow.
+    with closing(outcomes(steps, skipping=SOUND)) as results:
+        for stage, is_right in results:
+            tried.add(stage)
+            if not is_right:
+                failed.add(stage)
             if VALUES in failed:
                 return None
     return max(tried - failed, default=None)
+
+
+def outcomes(steps: Steps, skipping: Stage) -> Generator[tuple[Stage, bool], None, None]:
+    """Runs the steps one by one, and gives each one's stage and whether it passed."""
+    with closing(steps):
+        for number, step in _numbered(steps):
+            if step.stage == skipping:
+                continue
+            try:
+                _run(step, number)
+            except (Exception, SystemExit):
+                yield step.stage, False
+            else:
+                yield step.stage, True
 
 
 def _numbered(steps: Steps) -> Iterator[tuple[int, Step]]:

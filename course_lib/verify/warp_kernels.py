@@ -6,7 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kernelgrad.audit import warp_source
+
 from ..frameworks.warp import compile_options, parameter_types
+from .buffers import try_on_garbage
 from .mistakes import Mistake, WrongKind
 
 
@@ -98,6 +101,8 @@ def warp_forward(
 ) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
     """Launch a kernel on a tape, and leave its backward pass for a later step.
 
+    If there is a thread for each element of the output, the kernel is also tried on an output full of garbage.
+
     Args:
         kernel: A Warp kernel.
         dim: The number of threads.
@@ -115,6 +120,8 @@ def warp_forward(
 
     with wp.Tape() as tape:
         wp.launch(kernel, dim=dim, inputs=list(inputs), outputs=[output], device="cpu")
+    if output.shape == ((dim,) if isinstance(dim, int) else tuple(dim)):
+        try_warp_on_garbage(kernel, inputs, output)
 
     def backward(upstream: Tensor) -> list[Tensor]:
         output.grad.assign(upstream.numpy())
@@ -122,6 +129,39 @@ def warp_forward(
         return [warp_tensor(each.grad, "a gradient") for each in inputs]
 
     return warp_tensor(output, "the output"), backward
+
+
+def try_warp_on_garbage(kernel: Any, inputs: Sequence[Any], output: Any) -> None:
+    """For a kernel that has just been launched into `output`, with a thread for each of its elements."""
+    import warp as wp
+
+    def launch_into(before: Tensor) -> Tensor:
+        other = wp.array(before.numpy(), dtype=output.dtype, device="cpu")
+        wp.launch(kernel, output.shape, list(inputs), [other], device="cpu", record_tape=False)
+        return warp_tensor(other, name)
+
+    *_, name = parameter_types(kernel)
+    try_on_garbage(name, warp_tensor(output, name), launch_into)
+
+
+def warp_loop_fault(kernel: Any) -> str | None:
+    """Find a variable that the adjoint needs, and that a run-time loop changes. Use it only to explain a failure.
+
+    Args:
+        kernel: A Warp kernel. The functions that it calls are read too.
+
+    Returns:
+        A sentence that names the variable, or None.
+
+    Example:
+        >>> advice = warp_loop_fault(kernel) or "The values are right."
+    """
+    for value in warp_source.read(kernel.func).running_values:
+        where = f"In `{value.function}`, `{value.name}`"
+        if value.is_sum:
+            return f"{where} is summed in a run-time loop and then used, but the adjoint does not see the finished sum."
+        return f"{where} is carried from trip to trip of a run-time loop, and such a variable has no history."
+    return None
 
 
 def warp_vjp(

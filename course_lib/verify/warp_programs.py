@@ -1,16 +1,18 @@
 """Running a learner's program of Warp launches on a tape, and finding its faults with arrays."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..frameworks.warp import parameter_types, taped_launches
-from .comparing import expect, reference_vjp, uniform
+from ..frameworks.watching import running_watch
+from .comparing import expect, reference_vjp
+from .inputs import random_seed
 from .mistakes import Mistake
 from .steps import GRADIENT, SOUND, VALUES, Step, Steps, run_steps
-from .warp_kernels import warp_array, warp_tensor
+from .warp_kernels import try_warp_on_garbage, warp_array, warp_loop_fault, warp_tensor
 
 
 class WarpProgram:
@@ -40,7 +42,7 @@ class WarpProgram:
             self._y = program(*self._arrays.values())
         if not isinstance(self._y, wp.array):
             raise Mistake(f"Return the Warp array that holds the result, not {type(self._y).__name__}.")
-        self.seed = uniform(*reference(*inputs.values()).shape)
+        self.seed = random_seed(*reference(*inputs.values()).shape)
         self._value, gradients = reference_vjp(reference, list(inputs.values()), self.seed)
         self.right = dict(zip(inputs, gradients, strict=True))
         self._launches = taped_launches(self._tape)
@@ -111,19 +113,6 @@ class WarpProgram:
         """
         expect(f"{name}.grad", self.got(name), self.right[name], advice, suspects)
 
-    def _arguments(self) -> list[list[tuple[str, Any, bool]]]:
-        """For each launch, its float arrays: a description, the array, and whether it is an output."""
-        return [
-            [
-                (f"`{parameter}` in `{kernel.func.__name__}`", value, position >= len(inputs))
-                for position, (parameter, value) in enumerate(
-                    zip(parameter_types(kernel), [*inputs, *outputs], strict=True)
-                )
-                if hasattr(value, "ptr") and value.numpy().dtype.kind == "f"
-            ]
-            for kernel, inputs, outputs in self._launches
-        ]
-
     def array_fault(self) -> str | None:
         """Find the first suspicious use of an array. Some are harmless, so use it only to explain a failure.
 
@@ -133,21 +122,19 @@ class WarpProgram:
         Example:
             >>> run.expect_gradient("x", run.array_fault() or "The values are right.")
         """
-        read: set[int] = set()
-        written: set[int] = set()
-        for launch in self._arguments():
-            for where, array, is_output in launch:
-                if is_output and not array.requires_grad:
-                    return f"The gradient stops at the array passed as {where}, which has no `.grad`."
-                if is_output and array.ptr in read:
-                    return f"The array passed as {where} is overwritten after a launch has read it."
-                if is_output and array.ptr in written:
-                    return f"The array passed as {where} is updated in place, so its old values are gone."
-                if is_output:
-                    written.add(array.ptr)
-                else:
-                    read.add(array.ptr)
-        return None
+        return _array_fault(self._launches)
+
+    def loop_fault(self) -> str | None:
+        """Find what `warp_loop_fault` does, in any of the program's kernels.
+
+        Returns:
+            A sentence, or None.
+
+        Example:
+            >>> run.expect_gradient("x", run.loop_fault() or "The values are right.")
+        """
+        kernels = dict.fromkeys(kernel for kernel, _, _ in self._launches)
+        return next(filter(None, map(warp_loop_fault, kernels)), None)
 
     def stored(self) -> int:
         """Measure the program's memory.
@@ -159,8 +146,47 @@ class WarpProgram:
             >>> is_lean = run.stored() <= 2 * len(x)
         """
         given = {array.ptr for array in self._arrays.values()}
-        sizes = {array.ptr: array.size for launch in self._arguments() for _, array, _ in launch}
+        sizes = {array.ptr: array.size for _, array, _ in _float_arrays(self._launches)}
         return sum(size for address, size in sizes.items() if address not in given)
+
+
+def _float_arrays(launches: list[Any]) -> Iterator[tuple[str, Any, bool]]:
+    """For each argument in turn: a description, the array, and whether it is an output."""
+    for kernel, inputs, outputs in launches:
+        for position, (name, value) in enumerate(
+            zip(parameter_types(kernel), [*inputs, *outputs], strict=True)
+        ):
+            if hasattr(value, "ptr") and value.numpy().dtype.kind == "f":
+                yield f"`{name}` in `{kernel.func.__name__}`", value, position >= len(inputs)
+
+
+def _array_fault(launches: list[Any]) -> str | None:
+    read: set[int] = set()
+    written: set[int] = set()
+    for where, array, is_output in _float_arrays(launches):
+        if is_output and not array.requires_grad:
+            return f"The gradient stops at the array passed as {where}, which has no `.grad`."
+        if is_output and array.ptr in read:
+            return f"The array passed as {where} is overwritten after a launch has read it."
+        if is_output and array.ptr in written:
+            return f"The array passed as {where} is updated in place, so its old values are gone."
+        if is_output:
+            written.add(array.ptr)
+        else:
+            read.add(array.ptr)
+    return None
+
+
+def warp_tape_fault() -> str | None:
+    """Find what `WarpProgram.array_fault` does, on the answer's own tape: the one that last ran backward.
+
+    Returns:
+        A sentence, or None.
+
+    Example:
+        >>> advice = warp_tape_fault() or "The values are right."
+    """
+    return _array_fault(running_watch.get().latest_tape)
 
 
 def one_launch(kernel: Any) -> Callable[..., Any]:
@@ -180,6 +206,7 @@ def one_launch(kernel: Any) -> Callable[..., Any]:
     def program(*inputs: Any) -> Any:
         y = warp_array(torch.zeros(len(inputs[0])), requires_grad=True)
         wp.launch(kernel, dim=len(y), inputs=list(inputs), outputs=[y])
+        try_warp_on_garbage(kernel, inputs, y)
         return y
 
     return program

@@ -19,8 +19,8 @@ from .build import build, drift, refresh_prose
 from .readme import with_lesson_list
 
 
-def build_lessons(names: list[str], check_only: bool) -> int:
-    # A word is a lesson's name unless it is a folder that could be one.
+def named_lessons(names: list[str]) -> tuple[list[LessonFolder], Catalogue]:
+    """A word is a lesson's name unless it is a folder that could be one. The catalogue has those folders too."""
     known = all_lessons().lessons
     paths = {
         name: Path(name).resolve()
@@ -29,6 +29,11 @@ def build_lessons(names: list[str], check_only: bool) -> int:
     }
     catalogue = all_lessons(paths.values())
     chosen = [_lesson_at(paths[name], catalogue) if name in paths else catalogue.find(name) for name in names]
+    return chosen, catalogue
+
+
+def build_lessons(names: list[str], check_only: bool) -> int:
+    chosen, catalogue = named_lessons(names)
     editable = [
         each
         for each in catalogue.lessons.values()

@@ -1,11 +1,11 @@
 """Partial credit: how far an answer gets. This runs in the grading kernel."""
 
-from dataclasses import replace
+from contextlib import closing
 
 from course_lib.catalogue.folders import LessonFolder
 from course_lib.checking.judging import judge
 from course_lib.record.status import Status
-from course_lib.verify import GRADIENT, VALUES, Exercise
+from course_lib.verify import GRADIENT, SOUND, VALUES, Exercise, Steps
 from course_lib.verify.steps import Stage, Staged, furthest_stage
 
 from ..results import RIGHT_GRADIENT, RIGHT_VALUES
@@ -18,15 +18,26 @@ def stage_reached(lesson: LessonFolder, exercise: Exercise, answer: object) -> i
     verify = exercise.verify
     if not isinstance(verify, Staged):
         # A plain verification stops at its first mistake, so only a pass shows that every case was tried.
-        return RIGHT_GRADIENT if judge(lesson, exercise, answer).status == Status.PASSED else 0
+        verdict = judge(lesson, exercise, answer)
+        return RIGHT_GRADIENT if verdict.status == Status.PASSED or verdict.broken_rule == SOUND else 0
 
     reached: Stage | None = None
+    stages: set[Stage] = set()
+
+    def noted(steps: Steps) -> Steps:
+        with closing(steps):
+            for step in steps:
+                stages.add(step.stage)
+                yield step
 
     def measure(answer: object) -> None:
         nonlocal reached
-        reached = furthest_stage(verify.steps(answer))
+        reached = furthest_stage(noted(verify.steps(answer)))
 
     # This fails an untouched starter, an answer that ran no kernel, and one that raised outside a step.
-    if judge(lesson, replace(exercise, verify=measure), answer).status != Status.PASSED:
-        return 0
-    return _CREDIT[reached]
+    verdict = judge(lesson, exercise, answer, verify=measure)
+    if verdict.status == Status.PASSED or verdict.broken_rule == SOUND:
+        return _CREDIT[reached]
+    if verdict.broken_rule == GRADIENT and reached and VALUES in stages:
+        return RIGHT_VALUES
+    return 0

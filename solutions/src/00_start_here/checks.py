@@ -14,6 +14,7 @@ from course_lib.verify import (
     audit_steps,
     expect,
     explained,
+    random_seed,
     reference_vjp,
     require_function,
     require_warp_kernel,
@@ -42,7 +43,7 @@ def _points(n: int) -> Tensor:
 def _first_kernel(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "x", "y")
     for n in _SIZES:
-        x, upstream = _points(n), uniform(n)
+        x, upstream = _points(n), random_seed(n)
         arrays = [warp_array(each, requires_grad=True) for each in (x, torch.zeros(n))]
         value, backward = warp_forward(kernel, n, arrays[:1], arrays[1])
         right, (right_gradient,) = reference_vjp(_bump, [x], upstream)
@@ -106,7 +107,7 @@ def _for_a_beginner(mistake: Mistake) -> Mistake:
 def _first_backward(bump: Any) -> Steps:
     require_function(bump, "Bump.apply")
     for n in _SIZES:
-        x, y_grad = _points(n).requires_grad_(), uniform(n)
+        x, y_grad = _points(n).requires_grad_(), random_seed(n)
         value, (right,) = reference_vjp(_bump, [x], y_grad)
         y = bump(x)
         yield Step(VALUES, expect, "y", y, value, "`forward` should return exp(-x²).")
@@ -133,6 +134,7 @@ EXERCISES = (
         title="A backward pass by hand",
         answer="Bump.apply",
         points=1,
+        by_hand=True,
         verify=_first_backward,
         hints=(
             "The adjoint of x is the upstream gradient times the slope dy/dx.",

@@ -13,9 +13,13 @@ ANSWERS = {
         wrong("reads the neighbour", "read past the end of `x`", {"-x[i] * x[i]": "-x[i] * x[i + 1]"}),
         wrong("calls a tensor method", "raised.*exp", {"wp.exp(-x[i] * x[i])": "(-x[i] * x[i]).exp()"}),
         wrong("is not a kernel", "@wp.kernel", {'    @wp.kernel(module="unique")\n': ""}),
-        wrong("stops at 1,024 threads", "Of 2051, only the last", {"i = wp.tid()": "i = wp.tid() % 1024"}),
+        wrong(
+            "stops at 1,024 threads", "threads 0 and 1024.*a race", {"i = wp.tid()": "i = wp.tid() % 1024"}
+        ),
         wrong("takes a root", "at x = 0", {"-x[i] * x[i]": "-wp.sqrt(x[i] * x[i] * x[i] * x[i])"}),
         right("a reciprocal", {BODY: "y[i] = 1.0 / wp.exp(x[i] * x[i])"}),
+        wrong("a caret for a power", "`\\^` is no power", {"-x[i] * x[i]": "-(x[i]^2)"}),
+        wrong("adds to y", "adds to what `y` held", {"y[i] =": "y[i] +="}),
     ],
     "first-backward": [
         wrong("ignores the upstream gradient", "bare slope", {"y_grad * -2": "-2"}),
@@ -36,5 +40,14 @@ ANSWERS = {
             "stops at 1,024", "Of 2051, only the last", {"-2 * x": "-2 * x * (torch.arange(len(x)) < 1024)"}
         ),
         right("a quotient", {SLOPE: "return -(x + x) * y_grad / x.square().exp()"}),
+        wrong(
+            "asks autograd",
+            "by hand",
+            {
+                "return y_grad * -2 * x * torch.exp(-x * x)": (
+                    "return torch.func.vjp(lambda x: torch.exp(-x * x), x)[1](y_grad)[0]"
+                )
+            },
+        ),
     ],
 }

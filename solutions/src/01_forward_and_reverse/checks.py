@@ -13,6 +13,8 @@ from course_lib.verify import (
     Step,
     Steps,
     expect,
+    expect_unchanged,
+    random_seed,
     reference_vjp,
     require_function,
     staged,
@@ -37,8 +39,8 @@ def _quotient_tangent(jvp: Any) -> Steps:
         inputs = [
             _with_a_zero(n),
             scale * uniform(n, low=0.5, high=2) * uniform(n).sign(),
-            uniform(n),
-            uniform(n),
+            random_seed(n),
+            random_seed(n),
         ]
         x, y, x_tangent, y_tangent = (each.double() for each in inputs)
         _, (along_x, along_y) = reference_vjp(lambda x, y: x.sin() / y, [x, y], torch.ones(n))
@@ -50,15 +52,17 @@ def _quotient_tangent(jvp: Any) -> Steps:
             "Those are the bare slopes. Multiply each by its input's tangent.": along_x + along_y,
             "The part from x has lost its division by y.": from_x * y + from_y,
         }
-        advice = "Add one term for each input: the slope of z along it, times its tangent."
-        yield Step(GRADIENT, expect, "z_tangent", jvp(*inputs), from_x + from_y, advice, suspects)
+        given = dict(zip(("x", "y", "x_tangent", "y_tangent"), inputs, strict=True))
+        handed = {name: each.clone() for name, each in given.items()}
+        yield Step(GRADIENT, expect, "z_tangent", jvp(*handed.values()), from_x + from_y, suspects=suspects)
+        yield Step(SOUND, expect_unchanged, handed, given)
 
 
 @staged
 def _reverse_by_hand(vjp: Any) -> Steps:
     require_function(vjp, "neighbours_vjp")
     for n in _SIZES:
-        x, y_grad = _with_a_zero(n), uniform(n)
+        x, y_grad = _with_a_zero(n), random_seed(n)
         _, (right,) = reference_vjp(lambda x: x.roll(1) * x.sin(), [x], y_grad)
         left_grad = x.double().sin() * y_grad
         by_sine = right - left_grad.roll(-1)
@@ -71,15 +75,9 @@ def _reverse_by_hand(vjp: Any) -> Steps:
             f"`left_grad` is rolled the wrong way. {astray}": by_sine + left_grad.roll(1),
             f"`left_grad` has not moved at all. {astray}": by_sine + left_grad,
         }
-        seed = y_grad.clone()
-        advice = "Undo each step of `neighbours`, last first."
-        yield Step(GRADIENT, expect, "x_grad", vjp(x, seed), right, advice, suspects)
-        yield Step(SOUND, _expect_seed_unchanged, seed, y_grad)
-
-
-def _expect_seed_unchanged(seed: Tensor, before: Tensor) -> None:
-    if not torch.equal(seed, before):
-        raise Mistake("The gradient is right.", "`y_grad` was changed, and it belongs to the caller.")
+        handed = {"x": x.clone(), "y_grad": y_grad.clone()}
+        yield Step(GRADIENT, expect, "x_grad", vjp(*handed.values()), right, suspects=suspects)
+        yield Step(SOUND, expect_unchanged, handed, {"x": x, "y_grad": y_grad})
 
 
 def _counted_pass(name: str, matrix: Tensor, calls: list[str]) -> _Pass:
@@ -106,8 +104,7 @@ def _fewest_passes(jacobian: Any) -> Steps:
         calls: list[str] = []
         got = jacobian(_counted_pass("jvp", matrix, calls), _counted_pass("vjp", matrix.T, calls), n, m)
         suspects = {"That is the transpose. A JVP gives a column, and a VJP a row.": matrix.T.double()}
-        advice = "Each row or column needs its own one-hot vector."
-        yield Step(VALUES, expect, "J", got, matrix.double(), advice, suspects)
+        yield Step(VALUES, expect, "J", got, matrix.double(), suspects=suspects)
         yield Step(SOUND, _expect_few_passes, calls, n, m)
 
 
@@ -198,6 +195,7 @@ EXERCISES = (
         title="A tangent",
         answer="quotient_jvp",
         points=1,
+        by_hand=True,
         verify=_quotient_tangent,
         hints=(
             "There is one term for each input, as in the table's row for p = xy.",
@@ -210,6 +208,7 @@ EXERCISES = (
         title="Find two faults",
         answer="neighbours_vjp",
         points=2,
+        by_hand=True,
         verify=_reverse_by_hand,
         hints=(
             "How many steps of `neighbours` read `x`? How many of them affect the `x_grad` that is returned?",

@@ -22,7 +22,7 @@ def jacobian(jvp, vjp, n, m):
 
 WHOLE_MATRIX = """
 def derivatives_are_right(f, jvp, vjp, x):
-    inputs, outputs = (torch.eye(len(each), dtype=x.dtype) for each in (x, f(x)))
+    inputs, outputs = (torch.eye(len(each), dtype=x.dtype, device=x.device) for each in (x, f(x)))
     measured = torch.stack([(f(x + 1e-7 * e) - f(x)) / 1e-7 for e in inputs], dim=1)
     found = torch.stack([jvp(e) for e in inputs], dim=1), torch.stack([vjp(e) for e in outputs])
     return all(torch.dist(J, measured) < 1e-3 * measured.norm() for J in found)
@@ -49,6 +49,14 @@ ANSWERS = {
             {"return ": "return (", "* y_tangent": "* y_tangent)[:1024]"},
         ),
         right("the quotient rule", source=STEP_BY_STEP),
+        wrong(
+            "asks autograd",
+            "by hand",
+            source="""
+def quotient_jvp(x, y, x_tangent, y_tangent):
+    return torch.func.jvp(lambda x, y: x.sin() / y, (x, y), (x_tangent, y_tangent))[1]
+""",
+        ),
     ],
     "reverse-by-hand": [
         wrong("still overwrites", "through the sine is missing", {"x_grad +=": "x_grad ="}),
@@ -57,7 +65,25 @@ ANSWERS = {
         wrong("deletes the line", "through `left` is missing", {ROLL: ""}),
         wrong("rolls in chunks", "of 2051 elements", {"left_grad.roll(-1)": CHUNKED}),
         wrong("divides by x", "NaN", {"left_grad.roll(-1)": "(neighbours(x) * y_grad).roll(-1) / x"}),
-        right("adds by index", {ROLL: "x_grad.index_add_(0, torch.arange(len(x)).roll(1), left_grad)"}),
+        right(
+            "adds by index",
+            {ROLL: "x_grad.index_add_(0, torch.arange(len(x), device=x.device).roll(1), left_grad)"},
+        ),
+        wrong(
+            "asks autograd",
+            "by hand",
+            {"return x_grad": "return torch.func.vjp(neighbours, x)[1](y_grad)[0]"},
+        ),
+        wrong(
+            "asks the course's reference",
+            "by hand",
+            {
+                "return x_grad": (
+                    "from course_lib.verify import reference_vjp\n"
+                    "    return reference_vjp(neighbours, [x], y_grad)[1][0]"
+                )
+            },
+        ),
     ],
     "fewest-passes": [
         wrong("always reverse", "0 JVPs and 7 VJPs", {"n < m": "False"}),

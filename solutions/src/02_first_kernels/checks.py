@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,17 +10,17 @@ from course_lib.verify import (
     SOUND,
     VALUES,
     Exercise,
-    Mistake,
     Overrun,
     Step,
     Steps,
     expect,
+    random_seed,
     reference_vjp,
     require_warp_kernel,
     staged,
+    try_on_garbage,
     uniform,
     warp_array,
-    warp_options,
     warp_tensor,
 )
 
@@ -47,43 +48,12 @@ def _run(
     return [warp_tensor(each, "an output") for each in outputs]
 
 
-def _plainly_accessed(
-    kernel: Any, threads: int, inputs: Sequence[Tensor | float], sizes: Sequence[int]
-) -> list[Tensor]:
-    """Which elements of each output some thread reads or writes other than atomically.
-
-    The adjoint kernel tells them apart, even inside helper functions. It sets the gradient of a stored element
-    to +0, adds +0 to that of a loaded one, and only reads that of an atomic sum. So -0 survives only atomics.
-    """
+def _run_into(kernel: Any, threads: int, x: Tensor, y: Tensor) -> Tensor:
     import warp as wp
 
-    if not warp_options(kernel)["enable_backward"]:
-        kernel = wp.kernel(kernel.func, module="unique", enable_backward=True)
-    outputs = [warp_array(torch.zeros(size), requires_grad=True) for size in sizes]
-    for output in outputs:
-        output.grad.assign(torch.full(output.shape, -0.0).numpy())
-    adjoints = {"adj_inputs": [None] * len(inputs), "adj_outputs": [None] * len(outputs)}
-    wp.launch(kernel, threads, _arguments(inputs), outputs, adjoint=True, device="cpu", **adjoints)
-    return [~warp_tensor(output.grad, "a gradient").signbit() for output in outputs]
-
-
-def _expect_no_race(kernel: Any, threads: int, inputs: Sequence[Tensor | float], **outputs: int) -> None:
-    """Require atomics wherever two threads change one element. CPU threads take turns, so values cannot tell."""
-    sizes = list(outputs.values())
-    # What thread i changes is the difference between launches of i and of i + 1 threads.
-    history = [_run(kernel, count, inputs, sizes) for count in range(threads + 1)]
-    plain = _plainly_accessed(kernel, threads, inputs, sizes)
-    for number, name in enumerate(outputs):
-        changes = torch.stack([results[number] for results in history]).diff(dim=0) != 0
-        if racing := (plain[number] & (changes.sum(dim=0) > 1)).nonzero()[:, 0].tolist():
-            element = racing[0]
-            first, second = changes[:, element].nonzero()[:2, 0].tolist()
-            raise Mistake(
-                f"Threads take turns here, so the numbers came out. But threads {first} and {second} both "
-                f"change `{name}[{element}]`, and it gets an ordinary read or write.",
-                "There is a race, so on a GPU an addition could be lost.",
-                "Make every access to it atomic.",
-            )
+    output = warp_array(y)
+    wp.launch(kernel, dim=threads, inputs=[warp_array(x)], outputs=[output], device="cpu")
+    return warp_tensor(output, "y")
 
 
 @staged
@@ -98,7 +68,8 @@ def _neighbour_guard(kernel: Any) -> Steps:
             "The guard stops the last thread that has work to do.": right * (torch.arange(n - 1) < n - 2),
             "The guard stops every thread, even those that have work to do.": 0 * right,
         }
-        yield Step(VALUES, expect, "y", y, right, "Every element of `y` needs its difference.", suspects)
+        yield Step(VALUES, expect, "y", y, right, suspects=suspects)
+        yield Step(SOUND, try_on_garbage, "y", y, partial(_run_into, kernel, threads, x))
 
 
 @staged
@@ -127,11 +98,7 @@ def _racy_histogram(kernel: Any) -> Steps:
             "The guard shuts out bin 0, which is a real bin.": right * (1 - ends[0]),
         }
         (counts,) = _run(kernel, len(x), [x, width], [size], guard)
-        advice = "Add 1 for each value that lies in a bin, and no other."
-        yield Step(VALUES, expect, "counts", counts, right, advice, suspects)
-    yield Step(
-        SOUND, _expect_no_race, kernel, 6, [torch.tensor([0.2, 1.5, 0.7, 2.1, 1.1, 2.9]), 1.0], counts=3
-    )
+        yield Step(VALUES, expect, "counts", counts, right, suspects=suspects)
 
 
 def _positions(n: int, count: int) -> Tensor:
@@ -162,8 +129,7 @@ def _table_lookup(kernel: Any) -> Steps:
                 p < 0, torch.lerp(x[-1], x[0], p + 1), right
             ),
         }
-        advice = "Blend `x[k]` and `x[k + 1]` where 0 <= p < n - 1, and nowhere else."
-        yield Step(VALUES, expect, "y", y, right, advice, suspects)
+        yield Step(VALUES, expect, "y", y, right, suspects=suspects)
 
 
 @staged
@@ -171,7 +137,7 @@ def _lookup_adjoint(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "x", "p", "y_grad", "x_grad", "p_grad")
     for n, count in _TABLES:
         x, p = uniform(n), _positions(n, count)
-        y_grad = uniform(len(p))
+        y_grad = random_seed(len(p))
         x_grad, p_grad = _run(kernel, len(p), [x, p, y_grad], [n, len(p)], _TABLE_GUARD)
         _, (x_right, p_right) = reference_vjp(_lookup, [x, p], y_grad)
         _, (x_unseeded, p_unseeded) = reference_vjp(_lookup, [x, p], torch.ones(len(p)))
@@ -187,16 +153,12 @@ def _lookup_adjoint(kernel: Any) -> Steps:
             "The two weights are swapped. Each entry gets the weight that it was read with.": x_swapped,
             "Each entry holds only its last contribution. Several threads read it, so add.": overwritten,
         }
-        advice = "Send a share of `y_grad[i]` to both entries that were read, under the forward pass's guard."
-        yield Step(GRADIENT, expect, "x_grad", x_grad, x_right, advice, suspects)
+        yield Step(GRADIENT, expect, "x_grad", x_grad, x_right, suspects=suspects)
         suspects = {
             unseeded: p_unseeded,
             "`p_grad` was left at zero: `p` is an input too, and has no gradient yet.": 0 * p_right,
         }
-        advice = "Differentiate the formula with respect to t. A position off the table gets zero."
-        yield Step(GRADIENT, expect, "p_grad", p_grad, p_right, advice, suspects)
-    p = torch.tensor([0.2, 1.5, 0.7, 2.1, 1.1, 2.9])
-    yield Step(SOUND, _expect_no_race, kernel, 6, [uniform(4), p, uniform(6, low=0.5)], x_grad=4, p_grad=6)
+        yield Step(GRADIENT, expect, "p_grad", p_grad, p_right, suspects=suspects)
 
 
 EXERCISES = (

@@ -42,7 +42,9 @@ ANSWERS = {
     ],
     "racy-histogram": [
         wrong(
-            "leaves the race", r"threads 0 and 2.*counts\[0\].*a race", {COUNT: "counts[b] = counts[b] + 1.0"}
+            "leaves the race",
+            "threads 1 and 11.*counts\\[0\\].*a race",
+            {COUNT: "counts[b] = counts[b] + 1.0"},
         ),
         wrong("races in a helper", "a race", {KERNEL: HELPER + KERNEL, COUNT: "bump(counts, b)"}),
         wrong("reads, then swaps", "a race", {COUNT: "wp.atomic_exch(counts, b, counts[b] + 1.0)"}),

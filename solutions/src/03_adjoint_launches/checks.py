@@ -16,6 +16,7 @@ from course_lib.verify import (
     WrongKind,
     expect,
     launches,
+    random_seed,
     reference_vjp,
     require_function,
     require_warp_kernel,
@@ -24,6 +25,7 @@ from course_lib.verify import (
     unpack,
     warp_array,
     warp_forward,
+    warp_tape_fault,
     warp_tensor,
 )
 
@@ -43,10 +45,10 @@ def _drift(v: Tensor) -> Tensor:
     return 0.4 * v + 0.2 * (lower[0] + lower[1] + lower[2])
 
 
-def _simulation(steps: int) -> Callable[..., Tensor]:
+def _simulation(steps: int, drifts_first: bool = False) -> Callable[..., Tensor]:
     def simulate(v: Tensor, *constants: Tensor) -> Tensor:
         for _ in range(steps):
-            v = _drift(_update(v, *constants))
+            v = _update(_drift(v), *constants) if drifts_first else _drift(_update(v, *constants))
         return v
 
     return simulate
@@ -59,7 +61,8 @@ class _Grid:
         import warp as wp
 
         self.tensors = [uniform(*shape, 3), uniform(*shape, low=0.6, high=2), uniform(3), uniform(1)]
-        self.seed = uniform(*shape, 3)
+        self.seed = random_seed(*shape, 3)
+        self._earlier_launches = len(launches())
         v_in, m, g, dt = self.tensors
         arrays = [warp_array(v_in, True, requires_grad), warp_array(m, False, requires_grad)]
         self.arguments = [*arrays, wp.vec3(*g.tolist()), dt.item()]
@@ -87,6 +90,11 @@ class _Grid:
             _WHOLE_GRID: first_cube,
             "Only one line of cells was launched. `dim` needs all three sizes: an array's `.shape`.": first_line,
         }
+        shape = self.tensors[1].shape
+        if dims := {launch.dim for launch in launches()[self._earlier_launches :]} - {shape}:
+            advice = (
+                f"A launch had `dim={min(map(str, dims))}`, and this grid has shape {tuple(shape)}. {advice}"
+            )
         expect(f"the gradient of {name}", warp_tensor(got, f"{name}_grad"), right, advice, suspects)
 
     def expect_arguments_intact(self) -> None:
@@ -106,9 +114,8 @@ def _adjoint_launch(backward: Any) -> Steps:
     for shape in _SHAPES:
         grid = _Grid(shape)
         results = unpack(backward(*grid.arguments, grid.v_out_grad), "v_in_grad", "m_grad")
-        advice = "Each buffer must start at zero and have its place in `adj_inputs`, with the seed in `adj_outputs`."
         for name, got in zip(_ARRAYS, results, strict=True):
-            yield Step(GRADIENT, grid.expect_gradient, name, got, _update, advice, {})
+            yield Step(GRADIENT, grid.expect_gradient, name, got, _update, "", {})
         yield Step(SOUND, grid.expect_arguments_intact)
 
 
@@ -170,10 +177,7 @@ def _two_kernel_chain(backward: Any) -> Steps:
             suspects[
                 "The gradient is lost on its way back. What does `None` mean for each array that it stands for?"
             ] = zero
-        advice = (
-            "The adjoint of `drift` has to leave its result where that of `grid_update` looks for its seed."
-        )
-        yield Step(GRADIENT, grid.expect_gradient, "v_in", got, _simulation(1), advice, suspects)
+        yield Step(GRADIENT, grid.expect_gradient, "v_in", got, _simulation(1), "", suspects)
         yield Step(SOUND, grid.expect_arguments_intact)
 
 
@@ -219,11 +223,6 @@ def _require_right_array(backward: Any, name: str, got: Any, given: Any, right: 
 @staged
 def _taped_simulation(backward: Any) -> Steps:
     require_function(backward, "simulate_backward")
-    advice = {
-        "v_in": "Each step must feed the next, every array on the way needs `requires_grad=True`, and the seed "
-        "belongs to the last result.",
-        "m": "The gradient of m needs each step's own input values, so every launch needs a fresh output.",
-    }
     for shape, steps in [(_SHAPES[0], 1), *zip(_SHAPES, (3, 4, 2, 2), strict=True), (_SHAPES[2], 19)]:
         grid = _Grid(shape, requires_grad=True)
         results = unpack(backward(*grid.arguments, steps, grid.v_out_grad), "v_in_grad", "m_grad")
@@ -236,7 +235,14 @@ def _taped_simulation(backward: Any) -> Steps:
                 "That is the gradient of one step too few.": max(steps - 1, 1),
             }
             suspects = {cause: grid.gradient(name, _simulation(count)) for cause, count in miscounts.items()}
-            words = f"This was with steps={steps}. {advice[name]}"
+            suspects["`drift` runs first. The order in each step is `grid_update`, and then `drift`."] = (
+                grid.gradient(name, _simulation(steps, drifts_first=True))
+            )
+            if {"zero", "reset"} & {*getattr(getattr(backward, "__code__", None), "co_names", ())}:
+                suspects[
+                    "The gradients were cleared, by the tape's `zero` or `reset`, before they were returned."
+                ] = 0 * right
+            words = f"This was with steps={steps}. {warp_tape_fault() or ''}"
             yield Step(GRADIENT, grid.expect_gradient, name, got, _simulation(steps), words, suspects)
         yield Step(SOUND, grid.expect_arguments_intact)
 

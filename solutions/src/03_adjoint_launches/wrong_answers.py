@@ -36,6 +36,11 @@ ANSWERS = {
                 return v.grad, mass.grad
             """,
         ),
+        wrong(
+            "takes the grid for a cube",
+            "`dim=\\(4, 4, 4\\)`, and this grid has shape \\(4, 5, 3\\)",
+            {"dim=m.shape": "dim=(len(m),) * 3"},
+        ),
     ],
     "learnable-gravity": [
         wrong(
@@ -50,6 +55,7 @@ ANSWERS = {
             "a common denominator",
             {"v_in[i, j, k] / m[i, j, k] + dt[0] * g[0]": COMMON_DENOMINATOR},
         ),
+        wrong("adds to v_out", "adds to what `v_out` held", {"v_out[i, j, k] =": "v_out[i, j, k] +="}),
     ],
     "two-kernel-chain": [
         wrong("mends only the buffer", "ran first", {SECOND: "", RETURN: SECOND + RETURN}),
@@ -64,18 +70,23 @@ ANSWERS = {
                 "adj_outputs=[None]": "adj_outputs=[between]",
             },
         ),
+        wrong(
+            "an empty buffer",
+            "must start at zero",
+            {"v_in_grad = wp.zeros_like": "v_in_grad = wp.empty_like"},
+        ),
     ],
     "taped-simulation": [
         wrong("never advances", "a single step", {"            v = v_next\n": "", "{v: ": "{v_next: "}),
         wrong(
             "no gradient in between",
-            "requires_grad=True",
+            "`v_out` in `grid_update`, which has no `.grad`",
             {"v_mid = wp.zeros_like(v, requires_grad=True)": "v_mid = wp.zeros(m.shape, dtype=wp.vec3)"},
         ),
         wrong("seeds with ones", "seed of ones", {BACKWARD: "v.grad.fill_(1.0)\n    tape.backward()"}),
         wrong(
             "reuses its buffers",
-            "gradient of m.*a fresh output",
+            "gradient of m.*overwritten after",
             {
                 "    v = v_in\n": "    v = v_in\n    v_next = wp.zeros_like(v)\n",
                 "            v_next = wp.zeros_like(v, requires_grad=True)\n": "",
@@ -94,5 +105,15 @@ ANSWERS = {
             },
         ),
         right("assigns the seed", {BACKWARD: "wp.copy(v.grad, v_out_grad)\n    tape.backward()"}),
+        wrong("fixes the time step", "steps=\\d\\.$", {"[v, m, g, dt]": "[v, m, g, 0.05]"}),
+        wrong("clears the tape", "were cleared", {"    return v_in": "    tape.zero()\n    return v_in"}),
+        wrong(
+            "drifts first",
+            "The order in each step",
+            {
+                "grid_update, dim=m.shape, inputs=[v, m, g, dt]": "drift, dim=m.shape, inputs=[v]",
+                "drift, dim=m.shape, inputs=[v_mid]": "grid_update, dim=m.shape, inputs=[v_mid, m, g, dt]",
+            },
+        ),
     ],
 }

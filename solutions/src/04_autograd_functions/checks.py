@@ -12,6 +12,7 @@ from course_lib.verify import (
     audit_steps,
     expect,
     expect_gradients,
+    random_seed,
     reference_vjp,
     require_function,
     staged,
@@ -21,11 +22,9 @@ from course_lib.verify import (
 # The largest is beyond the lesson's swarm, and beyond any block that an answer might work in.
 _SIZES = (7, 1, 130, 2051)
 _ADVICE = {
-    "non-finite": "During a check, `empty` tensors are full of NaN. Is the adjoint adding into one?",
+    "non-finite": "During a check, `empty` tensors are full of NaN.",
     "mutates-upstream": "Warp uses up a seed that is an array's own `.grad`, so that must be a copy. "
     "`.contiguous()` does not always make one.",
-    "zero-gradient": "Look for `adjoint=True`, a seed attached to the output, and a `return` of the same buffer "
-    "that was attached to the input.",
     "layout": "A gradient needs exactly its tensor's strides, and `zeros_like` copies strides. So make the input "
     "contiguous first, and then call `zeros_like` on that.",
 }
@@ -46,10 +45,9 @@ def _bell(x: Tensor, width: float) -> Tensor:
 @staged
 def _two_input_backward(ripple: Any) -> Steps:
     require_function(ripple, "Ripple.apply")
-    advice = _ADVICE | {"wrong-gradient": "`a` and `b` each need their own buffer, returned in that order."}
     for n in _SIZES:
         a, b = (uniform(n).requires_grad_() for _ in range(2))
-        yield from audit_steps(ripple, a, b, reference=_ripple, advice=advice)
+        yield from audit_steps(ripple, a, b, reference=_ripple, advice=_ADVICE)
 
 
 @staged
@@ -67,7 +65,7 @@ def _rosenbrock_function(rosenbrock: Any) -> Steps:
             rosenbrock, uniform(n, 2).requires_grad_(), reference=_rosenbrock, advice=_ADVICE
         )
     # The lesson goes on to time it on a million points. One comparison is enough at that size.
-    x, y_grad = uniform(1_000_003, 2).requires_grad_(), uniform(1_000_003)
+    x, y_grad = uniform(1_000_003, 2).requires_grad_(), random_seed(1_000_003)
     right, right_gradients = reference_vjp(_rosenbrock, [x], y_grad)
     y, advice = rosenbrock(x), "Smaller inputs were right."
     yield Step(VALUES, expect, "y", y, right, advice)

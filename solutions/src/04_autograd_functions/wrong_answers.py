@@ -28,7 +28,7 @@ def both(x: wp.array2d[float], y: wp.array[float], slope: wp.array2d[float]):
 class Rosenbrock(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
-        y, slope = torch.empty(len(x)), torch.empty(len(x), 2)
+        y, slope = x.new_empty(len(x)), x.new_empty(len(x), 2)
         wp.launch(both, len(x), [wp.from_torch(x.detach()), y, slope], record_cmd=True).launch()
         ctx.save_for_backward(slope)
         return y
@@ -40,18 +40,45 @@ class Rosenbrock(torch.autograd.Function):
 
 ANSWERS = {
     "two-input-backward": [
-        wrong("swaps the gradients", "in that order", {"return a_grad, b_grad": "return b_grad, a_grad"}),
+        wrong(
+            "swaps the gradients",
+            "wrong-gradient.*Also affected: `b`",
+            {"return a_grad, b_grad": "return b_grad, a_grad"},
+        ),
         wrong(
             "shares one buffer",
-            "own buffer",
+            "wrong-gradient.*Also affected: `b`",
             {"a_grad, b_grad = torch.zeros_like(a), ": "a_grad = b_grad = "},
         ),
         wrong("uses empty", "full of NaN", {"zeros_like": "empty_like"}),
         wrong("returns one gradient", "number of gradients", {"return a_grad, b_grad": "return a_grad"}),
-        wrong("forgets adjoint=True", "Look for `adjoint=True`", {"            adjoint=True,\n": ""}),
+        wrong("forgets adjoint=True", "never its adjoint", {"            adjoint=True,\n": ""}),
         right(
             "buffers in adj_inputs, which this kernel allows",
             {", grad=a_grad": "", ", grad=b_grad": "", "[None, None]": "[lend(a_grad), lend(b_grad)]"},
+        ),
+        wrong(
+            "an output on the CPU",
+            "`torch.empty` puts a tensor on the CPU",
+            {"a.new_empty(len(a))": "torch.empty(len(a))"},
+        ),
+        wrong(
+            "gradients on the CPU",
+            "`torch.zeros` puts a tensor on the CPU.*in `backward`",
+            {"torch.zeros_like(a), torch.zeros_like(b)": "torch.zeros(len(a)), torch.zeros(len(b))"},
+        ),
+        wrong(
+            "a backward pass in PyTorch",
+            "gradient does not come from a kernel",
+            {"return a_grad, b_grad": "return y_grad * b.sin(), y_grad * a * b.cos()"},
+        ),
+        right(
+            "makes its buffers on the CPU, and moves them",
+            {
+                "torch.zeros_like(a), torch.zeros_like(b)": (
+                    "torch.zeros(len(a)).to(a.device), torch.zeros(len(b)).to(b)"
+                )
+            },
         ),
     ],
     "repair-function": [
@@ -74,6 +101,7 @@ ANSWERS = {
                 "copy_of(y_grad)": "y_grad.contiguous().clone()",
             },
         ),
+        wrong("keeps the width on the class", "calls share state", {"ctx.width": "Bell.width"}),
     ],
     "rosenbrock-function": [
         wrong("the usual pattern", "writes-grad", source=USUAL),
@@ -96,5 +124,26 @@ ANSWERS = {
         wrong("seeds with ones", "whatever the upstream", {"copy_of(y_grad)": "torch.ones(len(x))"}),
         wrong("plain torch", "ran no Warp kernel", source="class Rosenbrock:\n    apply = rosenbrock_torch"),
         right("a recorded launch with the slope by hand", source=BY_HAND),
+        wrong(
+            "an output on the CPU",
+            "`torch.empty` puts a tensor on the CPU",
+            {"x.new_empty(len(x))": "torch.empty(len(x))"},
+        ),
+        wrong(
+            "a launch for show",
+            "values do not come from a kernel",
+            source="""
+def launch_for_show(x):
+    points, y = x.detach()[:1].contiguous(), x.new_empty(1)
+    wp.launch(rosenbrock_kernel, dim=1, inputs=[lend(points, wp.vec2)], outputs=[lend(y)], **beside(x))
+
+
+class Rosenbrock:
+    @staticmethod
+    def apply(x):
+        launch_for_show(x)
+        return (1 - x[:, 0]) ** 2 + 100 * (x[:, 1] - x[:, 0] ** 2) ** 2
+""",
+        ),
     ],
 }

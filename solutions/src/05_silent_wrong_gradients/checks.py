@@ -61,7 +61,7 @@ def _unroll_limit(kernel: Any) -> Steps:
     )
     for n in (7, 1, 2051):
         run = WarpProgram(one_launch(kernel), _settle, x=_with_a_zero(uniform(n, low=-3, high=3)))
-        yield from run.backward_steps(f"{SAME_VALUES} All the trips are needed.")
+        yield from run.backward_steps(SAME_VALUES)
         yield Step(GRADIENT, run.expect_gradient, "x", advice)
 
 
@@ -76,7 +76,7 @@ def _rolled_sum(kernel: Any) -> Steps:
             "The square root's slope was taken at 1, where the total starts. A replay skips the sum when "
             "whatever holds the root still holds the loop too."
         )
-        advice = "The square root's adjoint needs the finished sum, and every row needs a finite slope."
+        advice = run.loop_fault() or "The values are right."
         yield Step(GRADIENT, run.expect_gradient, "x", advice, {skipped: run.seed[:, None].double() * x})
 
 
@@ -90,7 +90,7 @@ def _three_arrays(relax: Any) -> Steps:
             lambda *arrays, steps=steps: relax(*arrays, steps), partial(_relax, steps=steps), **inputs
         )
         yield from run.backward_steps(f"{SAME_VALUES} This was with steps={steps}.")
-        advice = run.array_fault() or "Every launch needs a fresh output that has a `.grad`."
+        advice = run.array_fault() or "The values are right."
         for name in inputs:
             yield Step(GRADIENT, run.expect_gradient, name, advice)
 
@@ -100,14 +100,11 @@ def _recurrent_cell(recur: Any) -> Steps:
     require_function(recur, "recur")
     for n, steps, w in ((3, 5, 0.9), (1, 1, 0.5), (6, 70, -1.1), (2051, 3, 0.7), (4, 3, 0.0), (2, 300, 0.8)):
         run = WarpProgram(recur, _recur, u=_with_a_zero(uniform(n, steps)), w=torch.tensor([w]))
-        yield from run.backward_steps(
-            f"Start from h = 0, take a step for each of the {steps} columns, and return the last h alone."
-        )
+        yield from run.backward_steps(f"This `u` has {steps} columns.")
         advice = run.array_fault() or (
             "The adjoint needs h from every step, and your arrays are too small to hold them all."
             if run.stored() < n * (steps - 1)
-            else "Each trip must read the previous h from an array, and write the next to an element of its own. "
-            "A variable that is carried from trip to trip is wrong in the replay."
+            else run.loop_fault() or "The values are right."
         )
         for name in ("u", "w"):
             yield Step(GRADIENT, run.expect_gradient, name, advice)

@@ -63,7 +63,7 @@ RELAX_STEP = "v = run(damp, keep, run(swing, v))"
 ANSWERS = {
     "unroll-limit": [
         wrong("one short", "limit is 23", {'"max_unroll": 24': '"max_unroll": 23'}),
-        wrong("shortens the loop", "All the trips", {"range(1, 25)": "range(1, 17)"}),
+        wrong("shortens the loop", "the repair must keep them", {"range(1, 25)": "range(1, 17)"}),
         wrong(
             "stops early",
             "limit is 24.*no `break`",
@@ -84,7 +84,7 @@ ANSWERS = {
                 "wp.sqrt(1.0 + sum_of_squares(x, i))": "sum_of_squares(x, i)",
             },
         ),
-        wrong("sums in the output", "needs the finished sum", source=SUM_IN_THE_OUTPUT),
+        wrong("sums in the output", "x.grad.*The values are right", source=SUM_IN_THE_OUTPUT),
         wrong(
             "a constant bound",
             "rows had length 211",
@@ -144,14 +144,14 @@ ANSWERS = {
     ],
     "recurrent-cell": [
         wrong("carries h", "too small to hold", source=NO_HISTORY),
-        wrong("stores h and never reads it", "read the previous h", {CELL_LOOP: ONLY_WRITTEN}),
+        wrong("stores h and never reads it", "`now` is carried from trip to trip", {CELL_LOOP: ONLY_WRITTEN}),
         wrong(
             "a history with no gradient",
             "`h` in `cell`, which has no `.grad`",
             {"fresh((n, steps + 1))": "wp.zeros((n, steps + 1))"},
         ),
         wrong("a history one short", "past the end of `h`", {"steps + 1": "steps"}),
-        wrong("returns the history", "last h alone", {"return y": "return h"}),
+        wrong("returns the history", "should have shape", {"return y": "return h"}),
         wrong("stops at 1,024", "Of 2051, only the last", {"dim=n": "dim=min(n, 1024)"}),
         wrong(
             "has room for 128 steps",
@@ -162,5 +162,10 @@ ANSWERS = {
             },
         ),
         right("a launch for each step", source=LAUNCH_A_STEP),
+        wrong(
+            "an empty history",
+            "`h\\[0, 0\\]`, which is never set",
+            {"fresh((n, steps + 1))": "wp.empty((n, steps + 1), dtype=float, requires_grad=True)"},
+        ),
     ],
 }

@@ -60,13 +60,14 @@ def _masked_entropy(kernel: Any) -> Steps:
             "Keep the values: -p log p for every positive p, however small, and 0 for the rest."
         )
         broken = ~run.got("p").isfinite()
-        advice = (
-            "It is not finite where p is not positive. A logarithm that is still evaluated there has its "
-            "adjoint run too, even if its result goes unused."
-            if broken[p <= 0].any()
-            else "Every positive p needs its true slope, and the others a slope of 0. Adding to p or clamping it "
-            "changes the slope near zero."
-        )
+        advice = "The values are right."
+        if broken[p <= 0].any():
+            advice = (
+                "It is not finite where p is not positive. A logarithm that is still evaluated there has its "
+                "adjoint run too, even if its result goes unused."
+            )
+        elif torch.allclose(run.got("p")[2:].double(), run.right["p"][2:], atol=1e-4):
+            advice = "It is right except beside zero. Adding to p or clamping it changes the slope near zero."
         yield Step(GRADIENT, run.expect_gradient, "p", advice)
 
 
@@ -82,16 +83,17 @@ def _kepler_gradient(kernel: Any) -> Steps:
         yield from run.backward_steps(_SAME_VALUES)
         a = _anomaly(m.double(), e.double())
         unweighted = "Those are the slopes alone. Multiply each by the upstream gradient of the result."
-        advice = (
-            "`anomaly` needs a `wp.func_grad`, above the kernel, with its slopes taken at the solution a."
-        )
-        yield Step(GRADIENT, run.expect_gradient, "m", advice, {unweighted: 1 / (1 - e * a.cos())})
+        by_the_start = -run.seed * a.sin() / (1 - e * m.cos())
+        suspects = {
+            unweighted: 1 / (1 - e * a.cos()),
+            "The slopes are taken at m, and should be taken at the solution a.": by_the_start,
+        }
+        advice = run.loop_fault() or "The values are right."
+        yield Step(GRADIENT, run.expect_gradient, "m", advice, suspects)
         overwritten = (
             "The kernel uses `e` twice, and the other use has been lost. Add to an adjoint, with `+=`."
         )
-        advice = (
-            "For e, set dm = 0 in the differentiated equation, and solve for da. It must hold at e = 0 too."
-        )
+        advice = "The gradient of m is right." + (" Here some e are 0." if n > 100 else "")
         suspects = {
             "Nothing reaches `e` through `anomaly`. Each argument needs its adjoint.": -run.seed.double(),
             overwritten: run.right["e"] + run.seed,
@@ -111,7 +113,9 @@ def _rope_patient(rope_energy: Any) -> Steps:
         run = WarpProgram(rope_energy, _rope_energy, points=points)
         yield from run.backward_steps(_SAME_VALUES)
         if points is not ropes[-1]:
-            advice = run.array_fault() or "These ropes were random, with no repeated knot."
+            advice = (
+                run.array_fault() or run.loop_fault() or "These ropes were random, with no repeated knot."
+            )
         elif run.got("points").isfinite().all():
             advice = "Here a very short link needs its true slope, and a link of length 0 a slope of 0."
         else:

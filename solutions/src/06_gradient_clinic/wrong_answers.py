@@ -52,11 +52,15 @@ ANSWERS = {
         wrong("assigns", "uses `e` twice", {"wp.adjoint[e] +=": "wp.adjoint[e] ="}),
         wrong("ignores the upstream gradient", "slopes alone", {"shared = a_grad /": "shared = 1.0 /"}),
         wrong("forgets e", "Nothing reaches `e`", {"    wp.adjoint[e] += shared * wp.sin(a)\n": ""}),
-        wrong("flips a sign", "set dm = 0", {"wp.adjoint[e] += shared": "wp.adjoint[e] += -shared"}),
+        wrong(
+            "flips a sign",
+            "e.grad.*gradient of m is right",
+            {"wp.adjoint[e] += shared": "wp.adjoint[e] += -shared"},
+        ),
         wrong("takes the slopes at m", "at the solution", {"a = anomaly(m, e)": "a = m"}),
         wrong(
             "divides by e, which is 0 for a circle",
-            "NaN.*at e = 0",
+            "NaN.*some e are 0",
             {"shared * wp.sin(a)": "a_grad * (a - m) / (e - e * e * wp.cos(a))"},
         ),
         right("writes each slope out", {"shared * wp.sin(a)": "wp.sin(a) / (1.0 - e * wp.cos(a)) * a_grad"}),

@@ -1,3 +1,4 @@
+import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from course_lib.verify import (
     WrongKind,
     expect,
     once_per_taichi,
+    random_seed,
     reference_vjp,
     require_function,
     require_taichi_field,
@@ -22,15 +24,6 @@ from course_lib.verify import (
     uniform,
 )
 
-_NO_GRAD = (
-    "Every gradient is zero, so nothing carried the seed back. It travels only through kernels, and through "
-    "fields that were made with `needs_grad=True`. Two inner loops side by side can stop it too."
-)
-_RULES = (
-    "The loss is right. For its gradient to be, no element may be written again after it was read, "
-    "and time may not be a kernel's outermost loop. An inner loop must read a fixed value from its field, and not "
-    "from a local variable that was set before the loop."
-)
 _MANY = 1100  # beyond any block of threads
 
 
@@ -85,9 +78,7 @@ def _crowding_kernel(crowding: Any) -> Steps:
                 "Each pair is counted once. The sum is over all i and all j.": (right + n) / 2,
                 "The distance is not squared.": (1 / (1 + distances)).sum(),
             }
-            lone = "That is no more than a single term. Do the threads add, or overwrite?"
-            words = lone if 0 < loss[None] <= 1 else advice
-            yield Step(VALUES, expect, "the loss", loss.to_torch(), right, words, suspects)
+            yield Step(VALUES, expect, "the loss", loss.to_torch(), right, advice, suspects)
         elif not abs(loss[None] / right - 1) < 0.02:  # A million float32 additions lose several digits.
             yield Step(VALUES, expect, "the loss", loss.to_torch(), right, advice)
         got = p.grad.to_torch()
@@ -118,19 +109,29 @@ def _simulation_steps(
     yield Step(VALUES, expect, "the loss", answer.loss.to_torch(), right, advice, suspects)
 
     gradients = [getattr(answer, name).grad.to_torch() for name in inputs]
-    if not all(gradient.isfinite().all() for gradient in gradients):
-        advice = "The loss is right, and a gradient is not finite. A square root's slope is infinite at zero."
-    elif not any(gradient.any() for gradient in gradients):
-        advice = _NO_GRAD
-    elif not gradients[0].any():
-        advice = (
-            "The adjoint never got back to `start`. An outermost loop is not reversed, even when serial. "
-            "And the start must be copied by a kernel, since a Tape does not see Python's assignments."
-        )
-    else:
-        advice = _RULES
+    advice = _what_the_gradients_show(answer, gradients)
     for name, got, right_gradient in zip(inputs, gradients, right_gradients, strict=True):
         yield Step(GRADIENT, expect, f"the gradient of {name}", got, right_gradient, advice)
+
+
+def _what_the_gradients_show(answer: Any, gradients: list[Tensor]) -> str:
+    """For a right loss. The first gradient is that of the state at time 0."""
+    import taichi as ti
+
+    if not all(gradient.isfinite().all() for gradient in gradients):
+        return "The loss is right, and a gradient is not finite."
+    for name, field in vars(answer).items():
+        if isinstance(field, ti.ScalarField) and field.dtype == ti.f32:
+            try:
+                require_taichi_field(field, name, field.shape)
+            except WrongKind:
+                return f"The loss is right. No gradient can pass through `{name}`, which lacks `needs_grad=True`."
+    if gradients[0].any():
+        return "The loss is right."
+    methods = [inspect.unwrap(each) for each in vars(type(answer)).values() if inspect.isfunction(each)]
+    if any("loop_config" in method.__code__.co_names for method in methods):
+        return "The adjoint never got back to `start`. An outermost loop is not reversed, even when serial."
+    return "The loss is right, and the adjoint never got back to `start`."
 
 
 def _growth(x: Tensor, rate: Tensor) -> Tensor:
@@ -146,7 +147,7 @@ def _repair_time_loop(growth: Any) -> Steps:
     for start, rate in [(0.07, 0.31), (0.18, 0.14), (0.0, 0.2), (1.0, 0.2), (0.4, 0.0)]:
         inputs = {"start": torch.tensor(start), "rate": torch.tensor(rate)}
         yield from _simulation_steps(
-            growth, _growth, inputs, "The loss is `x[12]`, after 12 steps taken in order."
+            growth, _growth, inputs, f"This run starts at {start}, with a rate of {rate}."
         )
 
 
@@ -163,7 +164,7 @@ def _replace_gradient(length: Any) -> Steps:
         raise WrongKind("`length` has no backward function yet. Mark one with `@ti.ad.grad_for(length)`.")
     for n, special, shared in [(7, False, False), (7, True, False), (7, False, True), (_MANY, False, True)]:
         v, y, loss = _fields(n)
-        vectors, upstream, earlier = uniform(n, 2), uniform(n), shared * uniform(n, 2)
+        vectors, upstream, earlier = uniform(n, 2), random_seed(n), shared * uniform(n, 2)
         if special:
             vectors[1], vectors[3], vectors[5, 0] = 0, 1e-9 * vectors[3], 0
         norm = partial(torch.linalg.vector_norm, dim=1)
@@ -201,9 +202,6 @@ def _pendulums(angle: Tensor, gravity: Tensor, steps: int = 24, old_speed: bool 
 @staged
 def _pendulum_simulation(pendulums: Any) -> Steps:
     _require_simulation(pendulums, "pendulums", {"start": (7,), "gravity": ()})
-    advice = (
-        "The steps must run in order, each run must start from rest, and all seven must add into the loss."
-    )
     cases = [(uniform(7, low=-2.5, high=2.5), uniform(low=2, high=4)) for _ in range(3)]
     cases[2][0][3] = 0  # One hangs still.
     cases += [(torch.zeros(7), torch.tensor(3.0)), (uniform(7), torch.tensor(0.0))]
@@ -217,7 +215,7 @@ def _pendulum_simulation(pendulums: Any) -> Steps:
             "The loss is taken after 23 steps. 24 steps make 25 states.": exact(steps=23),
         }
         yield from _simulation_steps(
-            pendulums, _pendulums, {"start": start, "gravity": gravity}, advice, suspects
+            pendulums, _pendulums, {"start": start, "gravity": gravity}, "", suspects
         )
 
 

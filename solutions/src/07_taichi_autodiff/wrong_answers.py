@@ -40,7 +40,7 @@ pendulums = Pendulums()
 
 ANSWERS = {
     "crowding-kernel": [
-        wrong("overwrites the loss", "add, or overwrite", {"loss[None] +=": "loss[None] ="}),
+        wrong("overwrites the loss", "both use `loss\\[None\\]`.*a race", {"loss[None] +=": "loss[None] ="}),
         wrong("squares the norm", "slope is infinite", {"norm_sqr()": "norm() ** 2"}),
         wrong("forgets to square", "not squared", {"norm_sqr()": "norm()"}),
         wrong("skips the diagonal", "where i equals j", {"+= 1.0 /": "+= (i != j) /"}),
@@ -65,7 +65,7 @@ ANSWERS = {
         ),
         wrong(
             "steps in place",
-            "written again",
+            "gradient of start.*The loss is right",
             {"self.x[t + 1]": "self.x[0]", "self.x[t]": "self.x[0]", "self.x[12]": "self.x[0]"},
         ),
         wrong(
@@ -75,7 +75,7 @@ ANSWERS = {
         ),
         wrong(
             "two inner loops",
-            "side by side",
+            "never got back to `start`",
             {
                 "self.loss[None] = self.x[12]": (
                     "for half in range(2):\n                self.loss[None] += self.x[12] / 2"
@@ -105,11 +105,15 @@ ANSWERS = {
         wrong("stops a step short", "after 23 steps", {"self.angle[24, i]": "self.angle[23, i]"}),
         wrong(
             "keeps one row of angles",
-            "written again",
+            "gradient of start.*The loss is right",
             {"angle[t + 1, i]": "angle[0, i]", "angle[t, i]": "angle[0, i]", "angle[24, i]": "angle[0, i]"},
         ),
         wrong("no gradient on the states", "needs_grad", {"field((25, 7))": "ti.field(ti.f32, (25, 7))"}),
-        wrong("overwrites the loss", "add into the loss", {"self.loss[None] +=": "self.loss[None] ="}),
+        wrong(
+            "overwrites the loss",
+            "both use `self.loss\\[None\\]`.*a race",
+            {"self.loss[None] +=": "self.loss[None] ="},
+        ),
         wrong(
             "squares a length",
             "not finite",
@@ -117,7 +121,7 @@ ANSWERS = {
         ),
         wrong(
             "copies gravity to a local before the loop",
-            "gradient of gravity.*set before the loop",
+            "gradient of gravity.*The loss is right",
             {
                 "            for t in": "            g = self.gravity[None]\n            for t in",
                 "* self.gravity[None]": "* g",
@@ -126,7 +130,7 @@ ANSWERS = {
         ),
         wrong(
             "keeps the angles within half a turn",
-            "the loss",
+            "The loss is 9",
             {"= self.start[i]\n": "= self.start[i] - 6.2831853 * (self.start[i] > 3.1415927)\n"},
         ),
         right("local variables", source=LOCAL_VARIABLES),

@@ -15,6 +15,7 @@ from course_lib.verify import (
     audit_steps,
     expect,
     expect_gradients,
+    random_seed,
     reference_vjp,
     require_function,
     staged,
@@ -38,7 +39,7 @@ def _clear_fields(apply: Any) -> Steps:
         op = pooling.zeroed(pooling.Pairs, n)
         values, gradients = torch.zeros(n), torch.zeros(2 * n)
         for step in (1, 2, 3):
-            x, upstream = uniform(2 * n), uniform(n)
+            x, upstream = uniform(2 * n), random_seed(n)
             if step == 3:
                 x[:2], upstream[-1] = 0, 0
             right, (right_gradient,) = reference_vjp(pooling.pairs, [x], upstream)
@@ -58,9 +59,30 @@ def _clear_fields(apply: Any) -> Steps:
             }
             named = {f"the gradient of x at step {step}": x}
             yield Step(GRADIENT, expect_gradients, y, named, upstream, [right_gradient], advice, suspects)
+    op, x = pooling.zeroed(pooling.Pairs, 3), uniform(6)
+    apply(op, x)
+    right = pooling.pairs(x.double())
+    suspects = {
+        "`y` is not cleared before the launch, so the first call's values are still in it.": 2 * right
+    }
+    advice = "This was a second call, with no backward pass after the first."
+    yield Step(VALUES, expect, "y", apply(op, x), right, advice, suspects)
     # Interleaved calls are the next exercise's business.
     fn, x = _bound(apply, pooling.zeroed(pooling.Pairs, 3)), uniform(6).requires_grad_()
     yield from audit_steps(fn, x, reference=pooling.pairs, ignore={"shared-state", "unsaved-input"})
+
+
+def _expect_y_not_added_into(apply: Any, op: Any, reference: Callable[[Tensor], Tensor]) -> None:
+    """Any other fault is left to the audit."""
+    x = uniform(6).requires_grad_()
+    upstream = uniform(*reference(x).shape)
+    right, right_gradients = reference_vjp(reference, [x], upstream)
+    try:
+        expect_gradients(apply(op, x), {"the gradient of x": x}, upstream, right_gradients)
+    except Mistake as mistake:
+        if torch.allclose(op.y.to_torch().double(), 2 * right, rtol=1e-4):
+            cause = "`op.y` is added into, and after `backward` it holds twice the right values."
+            raise mistake.because(cause, "Clear it before every `op.run()`.") from None
 
 
 @staged
@@ -80,6 +102,7 @@ def _restore_fields(apply: Any) -> Steps:
         (pooling.Gated, pooling.gated, dict.fromkeys(["shared-state", "wrong-gradient"], reads_y)),
     ]
     for kind, reference, advice in cases:
+        yield Step(GRADIENT, _expect_y_not_added_into, apply, pooling.zeroed(kind, 3), reference)
         fn = _bound(apply, pooling.zeroed(kind, 3))
         yield from audit_steps(fn, uniform(6).requires_grad_(), reference=reference, advice=advice)
 
@@ -157,10 +180,7 @@ def _energies(p: Tensor, k: Tensor) -> Tensor:
 def _spring_layer(layer: Any) -> Steps:
     call = _with_weights(layer, "spring_layer", 8)
     p, k = uniform(9, 2), uniform(8, low=0.5, high=2)
-    advice = {"zero-gradient": "A gradient passes only through fields that were made with `needs_grad=True`."}
-    yield from audit_steps(
-        call, p.clone().requires_grad_(), k.clone().requires_grad_(), reference=_energies, advice=advice
-    )
+    yield from audit_steps(call, p.clone().requires_grad_(), k.clone().requires_grad_(), reference=_energies)
 
     cases = {
         "two neighbouring points coincide": (p[[0, 1, 2, 3, 3, 5, 6, 7, 8]], k),

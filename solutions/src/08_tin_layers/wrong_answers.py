@@ -29,6 +29,25 @@ ANSWERS = {
             {"op.y.fill(0)": "op.y.from_torch(op.y.to_torch() * (torch.arange(op.y.shape[0]) >= 1024))"},
         ),
         right("copies zeros in", {"op.y.fill(0)": "op.y.from_torch(torch.zeros(op.y.shape))"}),
+        wrong(
+            "results on the CPU",
+            "`to_torch` puts a tensor on the CPU",
+            {"(x.device)": "()", "(y_grad.device)": "()"},
+        ),
+        wrong(
+            "clears afterwards",
+            "`y` is not cleared before the launch",
+            {
+                "        op.y.fill(0)\n": "",
+                "        op.x.grad.fill(0)\n": "",
+                "        return None, op.x.grad.to_torch(y_grad.device)": (
+                    "        x_grad = op.x.grad.to_torch(y_grad.device)\n"
+                    "        op.y.fill(0)\n"
+                    "        op.x.grad.fill(0)\n"
+                    "        return None, x_grad"
+                ),
+            },
+        ),
     ],
     "restore-fields": [
         wrong("restores nothing", "shared-state.*own call's input", {REPLAY: "pass"}),
@@ -54,6 +73,15 @@ ANSWERS = {
             {
                 "        return op.y.to_torch": "        ctx.y = op.y.to_torch()\n        return op.y.to_torch",
                 REPLAY: "ctx.op.x.from_torch(ctx.saved_tensors[0].detach())\n        ctx.op.y.from_torch(ctx.y)",
+            },
+        ),
+        wrong(
+            "runs again without clearing y",
+            "`op.y` is added into",
+            {
+                "Repaired.replay(ctx.op, *ctx.saved_tensors)": (
+                    "ctx.op.x.from_torch(ctx.saved_tensors[0].detach())\n        ctx.op.run()"
+                )
             },
         ),
     ],
@@ -85,7 +113,7 @@ ANSWERS = {
             {"self.k[i] * (self.p[i + 1] - self.p[i])": "(ti.sqrt(self.k[i]) * (self.p[i + 1] - self.p[i]))"},
         ),
         wrong("forgets the half", "wrong-value.*(2 times|twice)", {"0.5 * ": ""}),
-        wrong("points with no gradient", "needs_grad=True", {"shape=9, needs_grad=True": "shape=9"}),
+        wrong("points with no gradient", "zero-gradient", {"shape=9, needs_grad=True": "shape=9"}),
         wrong(
             "plain torch",
             "ran no Taichi kernel",

@@ -1,4 +1,5 @@
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from course_lib.verify import (
     expect,
     expect_gradients,
     explained,
+    random_seed,
     reference_vjp,
     require_function,
     require_slang_module,
@@ -23,6 +25,7 @@ from course_lib.verify import (
     staged,
     uniform,
 )
+from kernelgrad.slang import inspection
 
 Reference = Callable[..., Tensor]
 _POW = "That is the gradient that `pow` gives: it has no slope where its base is below 1e-6, or negative."
@@ -30,20 +33,6 @@ _POW = "That is the gradient that `pow` gives: it has no slope where its base is
 
 def _is_about(mistake: Mistake, name: str) -> bool:
     return mistake.compared is not None and mistake.compared[0] == f"the gradient of {name}"
-
-
-def _shared_steps(
-    kernel: Any, reference: Reference, tensors: Mapping[str, Tensor], shared: str, **options: Any
-) -> Steps:
-    """For a kernel that has been right with one thread at a time. Every thread reads the tensor `shared`."""
-
-    def explain(mistake: Mistake) -> Mistake:
-        if not _is_about(mistake, shared):
-            return mistake
-        cause = f"The gradient of `{shared}` is right with one thread, and wrong when several read it."
-        return mistake.because(cause, "Are their adjoints added, or does the last one win?")
-
-    yield from explained(slang_kernel_steps(kernel, reference, tensors, **options), explain)
 
 
 @staged
@@ -85,7 +74,7 @@ def _polynomial_kernel(module: Any) -> Steps:
         )
     for n, terms in [(7, 3), (70, 8), (33, 2), (1100, 8)]:
         tensors = {"x": uniform(n, low=-1.2, high=1.2), "c": uniform(terms)}
-        yield from _shared_steps(module.polynomial, _polynomial, tensors, "c")
+        yield from slang_kernel_steps(module.polynomial, _polynomial, tensors)
 
 
 def _rounding(backward: Callable[[Tensor, Tensor], Tensor]) -> Reference:
@@ -140,33 +129,38 @@ def _bump(x: Tensor, height: Tensor, width: float, power: Reference = torch.pow)
     return torch.where(x.abs() <= width, height * (1 - power(x / width, 2)) ** 2, 0)
 
 
+def _dome(x: Tensor, height: Tensor, width: float) -> Tensor:
+    return height * (1 - (x / width) ** 2) ** 2
+
+
 @staged
 def _bump_kernel(module: Any) -> Steps:
     require_slang_module(module, "bumps")
     rivals: dict[str, Reference] = {
         _POW: lambda x, height, width: _bump(x, height, width, slang_pow),
-        "The formula is used outside the range too. Slang does not chain comparisons: join two with `&&`.": (
-            lambda x, height, width: height * (1 - (x / width) ** 2) ** 2
-        ),
     }
-    for at in (0.5, -0.5, 0.0, 2.0, -2.0, 3.0, -3.0):
+    for at in (0.5, -0.5, 0.0, 2.0, -2.0):
         tensors = {"x": torch.tensor([at]), "height": uniform(1, low=1, high=2)}
         yield from slang_kernel_steps(module.bump, _bump, tensors, rivals, plain={"width": 2.0})
+    everywhere = "The formula is used outside the range too."
+    if re.search(r"<=?[^&|;?()\n]*<", inspection.source(module)):
+        everywhere += " Slang does not chain comparisons: join two with `&&`."
+    rivals = {
+        everywhere: _dome,
+        "Only one side is tested: x below -width gets through.": lambda x, height, width: (
+            _dome(x, height, width) * (x < 0)
+        ),
+        "Only one side is tested: x above width gets through.": lambda x, height, width: (
+            _dome(x, height, width) * (x > 0)
+        ),
+    }
+    outside = {"x": torch.tensor([3.0, -3.0]), "height": uniform(1, low=1, high=2)}
+    yield from slang_kernel_steps(module.bump, _bump, outside, rivals, plain={"width": 2.0})
     for n, block, width in [(7, 32, 1.0), (130, 64, 0.3), (2100, 1024, 2.5)]:
         x, height = uniform(n) * width, uniform(1, low=-2, high=-1)
-        yield from _shared_steps(
-            module.bump, _bump, {"x": x, "height": height}, "height", plain={"width": width}, block=block
+        yield from slang_kernel_steps(
+            module.bump, _bump, {"x": x, "height": height}, plain={"width": width}, block=block
         )
-
-    before = uniform(len(x))
-    y, right = before.clone(), _bump(x.double(), height.double(), width)
-    module.bump(x=x, height=height, width=width, y=y).launchRaw(blockSize=(1024, 1, 1), gridSize=(3, 1, 1))
-    suspects = {
-        "Outside the bump, `y` keeps what it held before. Write the zeros too.": right
-        + before * (x.abs() > width),
-        "The kernel adds to what `y` held before.": right + before,
-    }
-    yield Step(VALUES, expect, "y", y, right, "This time `y` did not start as zeros.", suspects)
 
 
 @staged
@@ -174,11 +168,10 @@ def _slang_function(square: Any) -> Steps:
     require_function(square, "Square.apply")
     advice = {
         "non-finite": "During a check, `empty` tensors are full of NaN, and `.bwd` adds into what it is given.",
-        "zero-gradient": "Nothing runs until `.launchRaw`. The seed goes in the second item of y's pair.",
     }
     for n in (130, 7, 1):
         yield from audit_steps(square, uniform(n).requires_grad_(), reference=torch.square, advice=advice)
-    x, upstream = uniform(2100).requires_grad_(), uniform(2100)
+    x, upstream = uniform(2100).requires_grad_(), random_seed(2100)
     right, right_gradients = reference_vjp(torch.square, [x], upstream)
     y = square(x)
     yield Step(VALUES, expect, "y", y, right)

@@ -12,7 +12,11 @@ ANSWERS = {
             "x has 7 elements",
             {"if (i >= x.size(0))": "if (false)", "%%slang logistic": "%%slang logistic --unchecked"},
         ),
-        wrong("forgets the block", "Only the first block", {"cudaBlockIdx().x * cudaBlockDim().x + ": ""}),
+        wrong(
+            "forgets the block",
+            "race on y\\[0\\].*different blocks",
+            {"cudaBlockIdx().x * cudaBlockDim().x + ": ""},
+        ),
         wrong("drops the sign", "minus sign is missing", {"exp(-x[i])": "exp(x[i])"}),
         wrong("Python's power", r"no \*\* operator", {"exp(-x[i])": "2.71828**(-x[i])"}),
         wrong("no semicolon", "semicolon .* after `return`", {"return;": "return"}),
@@ -24,10 +28,21 @@ ANSWERS = {
             {"1.0 / (1.0 + exp(-x[i]))": "exp(x[i]) / (1.0 + exp(x[i]))"},
         ),
         right("tanh", {"1.0 / (1.0 + exp(-x[i]))": "0.5 + 0.5 * tanh(0.5 * x.loadOnce(i))"}),
+        wrong(
+            "clamps the index",
+            "race on y\\[6\\]",
+            {"if (i >= x.size(0))\n        return;": "i = min(i, x.size(0) - 1);"},
+        ),
+        wrong(
+            "every thread does everything",
+            "race on y\\[0\\]",
+            {"if (i >= x.size(0))\n        return;": "[MaxIters(4096)] for (i = 0; i < x.size(0); i++)"},
+        ),
+        wrong("a caret for a power", "`\\^` is no power", {"exp(-x[i])": "2.718^(-x[i])"}),
     ],
     "polynomial-kernel": [
         wrong("leaves pow", "no slope where its base", {"c[k] * power": "c[k] * pow(x[i], float(k))"}),
-        wrong("leaves loadOnce", "does the last one win", {"c[k]": "c.loadOnce(k)"}),
+        wrong("leaves loadOnce", "race on c.grad.*loadOnce", {"c[k]": "c.loadOnce(k)"}),
         wrong("starts the power at x", "first term", {"float power = 1.0": "float power = x[i]"}),
         wrong(
             "one term too many",
@@ -36,6 +51,7 @@ ANSWERS = {
         ),
         wrong("lowers the bound", r"past its \[MaxIters\(7\)\]", {"MaxIters(8)": "MaxIters(7)"}),
         right("Horner's rule", {"total += c[k] * power;": "total = total * x[i] + c[c.size(0) - 1 - k];"}),
+        wrong("adds to y", "adds to what `y` held", {"y[i] = total": "y[i] = y[i] + total"}),
     ],
     "straight-through": [
         wrong(
@@ -68,7 +84,7 @@ ANSWERS = {
             {"u * u": "pow(u, 2.0)", "%%slang bumps": "%%slang bumps --no-repair"},
         ),
         right("pow, which the loader repairs", {"u * u": "pow(u, 2.0)"}),
-        wrong("loadOnce", "does the last one win", {"height[0]": "height.loadOnce(0)"}),
+        wrong("loadOnce", "race on height.grad.*loadOnce", {"height[0]": "height.loadOnce(0)"}),
         wrong(
             "writes only the bump",
             "Write the zeros too",
@@ -77,6 +93,12 @@ ANSWERS = {
         right(
             "max, and no test", {"1.0 - u * u": "max(1.0 - u * u, 0.0)", f"{INSIDE} ? ": "", " : 0.0;": ";"}
         ),
+        wrong(
+            "wraps the index",
+            "race on y\\[0\\]",
+            {"if (i >= x.size(0))\n        return;": "i = i % x.size(0);"},
+        ),
+        wrong("tests one side", "Only one side is tested: x below", {"-1.0 <= u && ": ""}),
     ],
     "slang-function": [
         wrong("only makes the seed contiguous", "mutates-upstream", {SEED: "y_grad.contiguous()"}),
@@ -86,7 +108,7 @@ ANSWERS = {
             {"seed)).launchRaw(**cover(len(x)))": "seed)).launchRaw((64, 1, 1), (len(x) // 64, 1, 1))"},
         ),
         wrong(
-            "never launches backward", "Nothing runs until", {"seed)).launchRaw(**cover(len(x)))": "seed))"}
+            "never launches backward", "launched no kernel", {"seed)).launchRaw(**cover(len(x)))": "seed))"}
         ),
         wrong(
             "one block for everything", "1 to 1024 threads", {"**cover(len(x))": "(len(x), 1, 1), (1, 1, 1)"}

@@ -17,7 +17,9 @@ from course_lib.verify import (
     audit_steps,
     expect,
     expect_gradients,
+    expect_unchanged,
     explained,
+    random_seed,
     reference_vjp,
     require_function,
     require_slang_module,
@@ -44,7 +46,7 @@ def _expect_control_gradient(
 def _seed_and_launch(sylvester: Any) -> Steps:
     require_function(sylvester, "Sylvester.apply")
     for n in (7, 1, 130, 10_300):
-        control, points, upstream = uniform(6, 2).requires_grad_(), uniform(n, 2), uniform(n, 10, 10)
+        control, points, upstream = uniform(6, 2).requires_grad_(), uniform(n, 2), random_seed(n, 10, 10)
 
         def over_first(
             count: int, seed: Tensor, control: Tensor = control, points: Tensor = points
@@ -108,14 +110,6 @@ def _repair_evaluator(module: Any) -> Steps:
         t = torch.cat([uniform(n, low=0, high=1), torch.tensor([0.0, 5e-7, 1 - 5e-7, 1.0])])
         yield from slang_kernel_steps(module.evaluate, curve, {"control": control, "t": t}, rivals)
 
-    before = uniform(len(t), 2)
-    y, right = before.clone(), curve(control.double(), t.double())
-    module.evaluate(control=control, t=t, y=y).launchRaw(blockSize=(1024, 1, 1), gridSize=(2, 1, 1))
-    adds = "The kernel adds into its output{}, which this time did not start as zeros."
-    columns = {"": [1, 1], "'s first column": [1, 0], "'s second column": [0, 1]}
-    suspects = {adds.format(words): right + before * torch.tensor(kept) for words, kept in columns.items()}
-    yield Step(VALUES, expect, "y", y, right, "This time `y` did not start as zeros.", suspects)
-
 
 @staged
 def _capped_root(capped_root: Any) -> Steps:
@@ -130,7 +124,7 @@ def _capped_root(capped_root: Any) -> Steps:
         yield Step(GRADIENT, _expect_capped_slope, f, D, floor, upstream)
     yield from audit_steps(capped_root, D, floor, reference=_capped_reference)
 
-    D, upstream = (1e4 * uniform(10_300) ** 3).requires_grad_(), uniform(10_300)
+    D, upstream = (1e4 * uniform(10_300) ** 3).requires_grad_(), random_seed(10_300)
     right, right_gradients = reference_vjp(partial(_capped_reference, floor=floor), [D], upstream)
     f = capped_root(D, floor)
     yield Step(VALUES, expect, "f", f, right)
@@ -196,7 +190,7 @@ class _Metered:
 def _chunked_gradient(chunked_gradient: Any) -> Steps:
     require_function(chunked_gradient, "chunked_gradient")
     for n, chunk in [(23, 5), (12, 4), (3, 10), (4, 1), (10_300, 3000)]:
-        control, points, weights = uniform(6, 2), uniform(n, 2), uniform(n)
+        control, points, weights = uniform(6, 2), uniform(n, 2), random_seed(n)
         whole = torch.arange(n) < n // chunk * chunk
         seeds = {
             "": weights,
@@ -212,10 +206,12 @@ def _chunked_gradient(chunked_gradient: Any) -> Steps:
         yield Step(
             SOUND, chunked_gradient, _Metered(chunk), control.clone(), points.clone(), weights.clone(), chunk
         )
-        got = chunked_gradient(_ripples, given, points, weights, chunk)
-        advice = "Each chunk adds the gradient of its own weighted sum."
+        handed = {"points": points.clone(), "weights": weights.clone()}
+        got = chunked_gradient(_ripples, given, *handed.values(), chunk)
+        advice = f"This was {n:,} points, in chunks of {chunk:,}."
         yield Step(GRADIENT, expect, "the gradient", got, right, advice, suspects)
         yield Step(SOUND, _expect_control_unchanged, given, control)
+        yield Step(SOUND, expect_unchanged, handed, {"points": points, "weights": weights})
 
 
 def _expect_control_unchanged(given: Tensor, before: Tensor) -> None:

@@ -53,7 +53,7 @@ ANSWERS = {
         ),
         wrong(
             "still adds",
-            "adds into its output's second",
+            "`y\\[0, 1\\]`.*adds to what `y` held",
             {"y[i, 1] = total.y": "y[i, 1] = y[i, 1] + total.y"},
         ),
         right(
@@ -103,7 +103,7 @@ ANSWERS = {
             },
         ),
         wrong("clears between chunks", "alone", {BACKWARD: "leaf.grad = None\n        " + BACKWARD}),
-        wrong("takes means", "weighted sum", {".sum()": ".mean()"}),
+        wrong("takes means", "in chunks of 5", {".sum()": ".mean()"}),
         wrong("marks the caller's tensor", "was changed", {"control.detach()": "control"}),
         right(
             "split, and a VJP for each piece",

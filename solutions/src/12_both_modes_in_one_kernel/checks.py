@@ -1,5 +1,6 @@
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,10 +15,13 @@ from course_lib.verify import (
     Steps,
     WrongKind,
     expect,
+    expect_unchanged,
+    random_seed,
     reference_vjp,
     require_function,
     require_slang_module,
     staged,
+    try_on_garbage,
     uniform,
 )
 
@@ -37,26 +41,28 @@ def _inputs(n: int) -> dict[str, Tensor]:
     x, y = uniform(n) * 3, uniform(n) * 3
     x[1:2], y[2:3] = 0, 0
     y[-1] = x[-1]
-    return {"x": x, "y": y, "x_tangent": uniform(n), "y_tangent": uniform(n)}
+    return {"x": x, "y": y, "x_tangent": random_seed(n), "y_tangent": random_seed(n)}
 
 
 def _launch_steps(kernel: Any, inputs: dict[str, Tensor], **outputs: Tensor) -> Steps:
-    blocks = -(-len(inputs["x"]) // _BLOCK)
+    sizes = {"blockSize": (_BLOCK, 1, 1), "gridSize": (math.ceil(len(inputs["x"]) / _BLOCK), 1, 1)}
     copies = {name: tensor.clone() for name, tensor in inputs.items()}
-    kernel(**copies, **outputs).launchRaw(blockSize=(_BLOCK, 1, 1), gridSize=(blocks, 1, 1))
+    kernel(**copies, **outputs).launchRaw(**sizes)
     for name, tensor in outputs.items():
         if not tensor.any():
             raise Mistake(f"`{name}` is still all zeros. Is a result stored there, and is its seed not zero?")
-    yield Step(SOUND, _expect_unchanged, copies, inputs)
+    yield Step(SOUND, expect_unchanged, copies, inputs)
+
+    def launch_into(name: str, output: Tensor) -> Tensor:
+        others = {each: torch.zeros_like(tensor) for each, tensor in outputs.items()}
+        kernel(**copies, **others | {name: output}).launchRaw(**sizes)
+        return output
+
+    for name, tensor in outputs.items():
+        yield Step(SOUND, try_on_garbage, name, tensor, partial(launch_into, name))
 
 
-def _expect_unchanged(copies: dict[str, Tensor], inputs: dict[str, Tensor]) -> None:
-    for name, tensor in inputs.items():
-        if not torch.equal(copies[name], tensor):
-            raise Mistake(f"The kernel changed its input `{name}`. Work on a local variable.")
-
-
-def _expect_jvp(got: Any, inputs: dict[str, Tensor], advice: str, only_one: str) -> None:
+def _expect_jvp(got: Any, inputs: dict[str, Tensor], only_one: str) -> None:
     x, y, x_tangent, y_tangent = inputs.values()
     by_x, by_y = _gradient(_f, x, y).T
     suspects = {
@@ -66,7 +72,7 @@ def _expect_jvp(got: Any, inputs: dict[str, Tensor], advice: str, only_one: str)
         f"Only y's tangent has had an effect. {only_one}": by_y * y_tangent,
         "The two tangents have changed places.": by_x * y_tangent + by_y * x_tangent,
     }
-    expect("z_tangent", got, by_x * x_tangent + by_y * y_tangent, advice, suspects)
+    expect("z_tangent", got, by_x * x_tangent + by_y * y_tangent, suspects=suspects)
 
 
 @staged
@@ -75,8 +81,7 @@ def _tangent_in_kernel(module: Any) -> Steps:
     for n in (70, 7, 1, 1100):
         inputs, z_tangent = _inputs(n), torch.zeros(n)
         yield from _launch_steps(module.jvp, inputs, z_tangent=z_tangent)
-        advice = "Each pair is a value first, then that value's tangent."
-        yield Step(GRADIENT, _expect_jvp, z_tangent, inputs, advice, "")
+        yield Step(GRADIENT, _expect_jvp, z_tangent, inputs, "")
 
 
 def _g(x: Tensor, y: Tensor, hidden: bool = False) -> Tensor:
@@ -105,9 +110,7 @@ def _repair_both_modes(module: Any) -> Steps:
         }
         hidden = _gradient(lambda x, y: _g(x, y, hidden=True), x, y)
         right = _gradient(_g, x, y)
-        advice = (
-            "The modes disagree. Each partial derivative needs a tangent of 1, and 0 for the other input."
-        )
+        advice = "The modes disagree."
         if any(torch.allclose(reverse.double(), each, atol=1e-4) for each in (right, hidden)):
             yield Step(GRADIENT, expect, "forward", forward, reverse.double(), advice, suspects)
         constant = (
@@ -119,19 +122,18 @@ def _repair_both_modes(module: Any) -> Steps:
             "reverse",
             reverse,
             right,
-            "Keep g's values, and the seed of 1.",
-            {constant: hidden},
+            suspects={constant: hidden},
         )
 
 
 @staged
 def _taichi_jvp(jvp: Any) -> Steps:
     require_function(jvp, "taichi_jvp")
-    advice = "Do the fields hold these inputs, and is `evaluate` launched inside each `FwdMode`?"
     for _ in range(2):
         inputs = _inputs(1024)
+        handed = {name: tensor.clone() for name, tensor in inputs.items()}
         try:
-            got = jvp(*(tensor.clone() for tensor in inputs.values()))
+            got = jvp(*handed.values())
         except RuntimeError as error:
             if "Boolean value of Tensor" not in str(error):
                 raise
@@ -139,7 +141,8 @@ def _taichi_jvp(jvp: Any) -> Steps:
                 "A tensor was used as a condition. `FwdMode` does that to `seed`: give it a list."
             ) from None
         words = "Entering `FwdMode` clears every `.dual`, the last result included."
-        yield Step(GRADIENT, _expect_jvp, got, inputs, advice, words)
+        yield Step(GRADIENT, _expect_jvp, got, inputs, words)
+        yield Step(SOUND, expect_unchanged, handed, inputs)
 
 
 @staged
@@ -162,8 +165,7 @@ def _reverse_over_forward(module: Any) -> Steps:
             "The two tangents have changed places.": times(y_tangent, x_tangent),
             "The two columns have changed places: x's comes first.": right.flip(1),
         }
-        advice = "Take the gradient of the JVP, with a seed of 1."
-        yield Step(GRADIENT, expect, "product", product, right, advice, suspects)
+        yield Step(GRADIENT, expect, "product", product, right, suspects=suspects)
 
 
 EXERCISES = (

@@ -35,14 +35,14 @@ ANSWERS = {
             "sum of the two",
             {"0.0)).d": "1.0)).d", "(g)(diffPair(x[i], 0.0)": "(g)(diffPair(x[i], 1.0)"},
         ),
-        wrong("drops the fade", "Keep g's values", {" * fade(x - y)": ""}),
+        wrong("drops the fade", "`reverse\\[.*elements are wrong", {" * fade(x - y)": ""}),
         right("inlines the helper", {"fade(x - y)": "exp((y - x) * (x - y))"}),
     ],
     "taichi-jvp": [
         wrong("reads once, at the end", "clears every `.dual`", {"    " + READ: READ}),
         wrong("a tensor as the seed", "give it a list", {"tangent.tolist()": "tangent"}),
         wrong("seeds of one", "tangents of 1", {"tangent.tolist()": "[1.0] * 1024"}),
-        wrong("never loads y", "Do the fields hold", {"    y_field.from_torch(y)\n": ""}),
+        wrong("never loads y", "z_tangent.*elements are wrong", {"    y_field.from_torch(y)\n": ""}),
         right(
             "scales the partial derivatives",
             {"tangent.tolist()": "[1.0] * 1024", "+= z_field": "+= tangent * z_field"},

@@ -15,26 +15,29 @@ from course_lib.verify import (
     Step,
     Steps,
     expect,
+    expect_unchanged,
     launches,
+    peak_bytes,
+    random_seed,
     reference_vjp,
     require_function,
     require_warp_kernel,
     staged,
+    try_on_garbage,
     uniform,
     unpack,
     warp_array,
+    warp_loop_fault,
     warp_tensor,
 )
 
-_CARRIED = (
-    "The values are right, so look at what the adjoint can see. It can rely on what is in the arrays, but a "
-    "local variable that is carried from one trip of a run-time loop to the next has no history."
-)
 _MANY = 1031  # beyond any block of threads
 _ROWS = "Step `t` reads row `t` and writes row `t + 1`. Row 0 is given, and every later row must be filled."
 
 
-def _run(kernel: Any, dim: int, arguments: Sequence[Any]) -> tuple[Tensor, Callable[[Tensor], None]]:
+def _run(
+    kernel: Any, dim: int, arguments: Sequence[Any], given_rows: int = 0
+) -> tuple[Tensor, Callable[[Tensor], None]]:
     """The last two arguments after a launch, stacked, and a function that seeds them and runs the tape."""
     import warp as wp
 
@@ -46,7 +49,15 @@ def _run(kernel: Any, dim: int, arguments: Sequence[Any]) -> tuple[Tensor, Calla
             output.grad.assign(seed.numpy())
         tape.backward()
 
-    return torch.stack([warp_tensor(each, "an output") for each in arguments[-2:]]), backward
+    def launch_into(before: Tensor) -> Tensor:
+        before[:, :given_rows] = results[:, :given_rows]
+        outputs = [wp.array(each.numpy(), dtype=arguments[-1].dtype) for each in before]
+        wp.launch(kernel, dim=dim, inputs=[*arguments[:-2], *outputs], device="cpu")
+        return torch.stack([warp_tensor(each, "an output") for each in outputs])
+
+    results = torch.stack([warp_tensor(each, "an output") for each in arguments[-2:]])
+    try_on_garbage("outputs", results, launch_into)
+    return results, backward
 
 
 def _dull_bounce(y: Tensor, v: Tensor, dt: float, floor: float, e: float) -> Tensor:
@@ -65,7 +76,11 @@ def _time_of_impact(kernel: Any) -> Steps:
         (_MANY, 0.2, 0.0, 0.15),
         (9, 0.25, 0.5, 0.0),
     ]:
-        y, v, upstream = floor + uniform(n, low=-0.05, high=0.3), uniform(n, low=-3, high=1), uniform(2, n)
+        y, v, upstream = (
+            floor + uniform(n, low=-0.05, high=0.3),
+            uniform(n, low=-3, high=1),
+            random_seed(2, n),
+        )
         y[:3], v[:3] = (
             floor + torch.tensor([0.0, 0.0, -0.03]),
             torch.tensor([-1.0, 0.0, 0.0]),
@@ -118,14 +133,14 @@ def _time_loop_steps(
     import warp as wp
 
     parameter, position, velocity = inputs.values()
-    upstream = uniform(2, steps + 1, *position.shape)
+    upstream = random_seed(2, steps + 1, *position.shape)
     upstream[:, 0] = 0
     right, gradients = reference_vjp(reference, list(inputs.values()), upstream)
     paths = torch.zeros_like(upstream)
     paths[0, 0], paths[1, 0] = position, velocity
     dtype = wp.vec2 if position.ndim == 2 else wp.float32
     first, *rest = (wp.array(each.numpy(), dtype=dtype, requires_grad=True) for each in (parameter, *paths))
-    got, backward = _run(kernel, len(position), [first, dt, *rest])
+    got, backward = _run(kernel, len(position), [first, dt, *rest], given_rows=1)
 
     if not torch.equal(got[:, 0], paths[:, 0]):
         raise Mistake("The kernel changed row 0.", repair=_ROWS)
@@ -145,7 +160,7 @@ def _time_loop_steps(
         for name, got_gradient, gradient in zip(inputs, got_gradients, gradients, strict=True):
             if not got_gradient.isfinite().all():
                 raise not_finite or Mistake("The values are right, but a gradient is not finite.")
-            expect(f"{name}_grad", got_gradient, gradient, _CARRIED)
+            expect(f"{name}_grad", got_gradient, gradient, warp_loop_fault(kernel) or "The values are right.")
 
     yield Step(GRADIENT, expect_backward)
 
@@ -154,25 +169,37 @@ def _stack(states: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
     return torch.stack([torch.stack(state) for state in states], dim=1)
 
 
-def _springy_drop(k: Tensor, y: Tensor, v: Tensor, dt: float, steps: int) -> Tensor:
+def _springy_drop(
+    k: Tensor, y: Tensor, v: Tensor, dt: float, steps: int, old_velocity: bool = False, one_spring: bool = False,
+    from_row_0: bool = False,
+) -> Tensor:  # fmt: skip
+    """Each option with a default plants one mistake."""
     states = [(y, v)]
     for _ in range(steps):
-        v = v + dt * (-9.8 - k * y.clamp(max=0))
-        y = y + dt * v
-        states.append((y, v))
+        y, v = states[0 if from_row_0 else -1]
+        new_v = v + dt * (-9.8 - (k[0] if one_spring else k) * y.clamp(max=0))
+        states.append((y + dt * (v if old_velocity else new_v), new_v))
     return _stack(states)
 
 
 @staged
 def _springy_floor(kernel: Any) -> Steps:
     require_warp_kernel(kernel, "k", "dt", "y", "v")
+    variants = {
+        "The ball moves at its old velocity. Symplectic Euler updates the velocity first.": {
+            "old_velocity": True
+        },
+        "Every ball uses the first one's stiffness, `k[0]`.": {"one_spring": True},
+        f"Every step starts from row 0. {_ROWS}": {"from_row_0": True},
+    }
     for n, steps, dt in [(7, 23, 0.02), (1, 5, 0.05), (_MANY, 20, 0.01), (3, 480, 0.001)]:
         k, y = uniform(n, low=80, high=200), uniform(n, low=0.02, high=0.2)
         if n == _MANY:
             k[0], y[1] = 0, -0.05  # no spring at all, and a ball that starts in the floor
         inputs = {"k": k, "y": y, "v": uniform(n, low=-2, high=-1)}
         reference = partial(_springy_drop, dt=dt, steps=steps)
-        yield from _time_loop_steps(kernel, reference, inputs, dt, steps, {}, _ROWS)
+        advice = "The starter's heights were right, so what a step computes has changed."
+        yield from _time_loop_steps(kernel, reference, inputs, dt, steps, variants if n == 7 else {}, advice)
 
 
 def _rink(
@@ -221,16 +248,12 @@ def _round_rink(kernel: Any) -> Steps:
             "old_velocity": True
         },
     }
-    advice = (
-        "`n` and the depth come from the position after the move, and the speed of approach is the part of the "
-        f"velocity along `n`. {_ROWS}"
-    )
     for n, steps, dt in [(9, 19, 0.05), (2, 3, 0.2), (21, 26, 0.03), (_MANY, 12, 0.05), (3, 130, 0.008)]:
         x, v = _pucks(n)
         whole_step = {"The puck turns round for the whole step. Use the time of impact.": {"late": dt}}
         suspected = variants | whole_step if n * steps < 1000 else {}
         inputs = {"u": uniform(steps, 2), "x": x, "v": v}
-        yield from _time_loop_steps(kernel, partial(_rink, dt=dt), inputs, dt, steps, suspected, advice)
+        yield from _time_loop_steps(kernel, partial(_rink, dt=dt), inputs, dt, steps, suspected, "")
 
     # In this order, since a puck in the centre has no speed of approach either.
     repair = "A NaN spoils the adjoint even if the `if` never uses it. Divide inside the `if`"
@@ -314,12 +337,6 @@ def _descents(
     }
 
 
-def _expect_unchanged(handed: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> None:
-    for name, each in given.items():
-        if not torch.equal(handed[name], each):
-            raise Mistake(f"`{name}` was changed in place, and it belongs to the caller.")
-
-
 def _expect_adjoint_launch() -> None:
     if not any(launch.backward for launch in launches()):
         raise Mistake(
@@ -353,7 +370,7 @@ def _aim_the_shot(aim: Any) -> Steps:
         got = aim(finished_rink, *handed.values(), dt, rate, updates)
         if got is None:
             raise Mistake("`aim` returned nothing.", repair="Return the velocities, as an `(n, 2)` tensor.")
-        yield Step(SOUND, _expect_unchanged, handed, given)
+        yield Step(SOUND, expect_unchanged, handed, given)
         yield Step(GRADIENT, _expect_adjoint_launch)
 
         right, suspects = _descents(start, velocity, target, u, dt, rate, updates)
@@ -436,12 +453,14 @@ def _checkpoint_by_hand(checkpointed: Any) -> Steps:
     require_function(checkpointed, "checkpointed")
     runs = [(30, 5), (23, 3), (2, 7), (5, 1), (_MANY, 6), (480, 240)]
     for steps, every, shape in [*((*run, (4, 2)) for run in runs), (11, 3, (_MANY, 3))]:
-        start, u, end_grad = uniform(*shape), uniform(steps, shape[1]), uniform(*shape)
+        start, u, end_grad = uniform(*shape), uniform(steps, shape[1]), random_seed(*shape)
+        given = {"start": start, "u": u, "end_grad": end_grad}
+        handed = {name: each.clone() for name, each in given.items()}
         pace = min(0.1, 3 / steps)  # A long run would forget where it started.
         simulator = _Simulator(shape, every, pace)
         _, (right_start, right_u) = reference_vjp(simulator.end, [start, u], end_grad)
         try:
-            result = checkpointed(simulator.forward, simulator.backward, start, u, end_grad, every)
+            result = checkpointed(simulator.forward, simulator.backward, *handed.values(), every)
         except Exception:
             simulator.expect_little_memory()  # The earlier mistake is the one to show.
             raise
@@ -450,14 +469,34 @@ def _checkpoint_by_hand(checkpointed: Any) -> Steps:
         yield Step(SOUND, simulator.expect_one_replay, steps)
 
         _, (unchained, _) = reference_vjp(simulator.end, [start, u[:every]], end_grad)
-        advice = "Go through the segments last first, and rebuild each from the state at its own start."
-        advice += f" Here there are {steps:,} steps in segments of {every}"
+        advice = f"Here there are {steps:,} steps in segments of {every}"
         advice += ", which leaves a short one at the end." if steps % every else "."
         seeds = "Every segment was seeded with `end_grad`. Only the last one ends where the simulation does."
         yield Step(GRADIENT, expect, "start_grad", start_grad, right_start, advice, {seeds: unchained})
         backwards = {"The pieces of `u_grad` are in reverse order.": torch.cat(right_u.split(every)[::-1])}
-        words = "Each segment fills its own rows of `u_grad`."
-        yield Step(GRADIENT, expect, "u_grad", u_grad, right_u, words, backwards)
+        yield Step(GRADIENT, expect, "u_grad", u_grad, right_u, advice, backwards)
+        yield Step(SOUND, expect_unchanged, handed, given)
+    yield Step(SOUND, _expect_few_states, checkpointed)
+
+
+def _expect_few_states(checkpointed: Any) -> None:
+    """With a simulator that stands still, and so needs no memory of its own."""
+
+    def forward(state: Tensor, u: Tensor) -> Tensor:
+        return state.repeat(len(u) + 1, 1, 1)
+
+    def backward(path: Tensor, u: Tensor, end_grad: Tensor) -> tuple[Tensor, Tensor]:
+        return end_grad.clone(), torch.zeros_like(u)
+
+    steps, every, start = 400, 20, uniform(2000, 2)
+    arguments = start, uniform(steps, 2), uniform(2000, 2), every
+    held = peak_bytes(lambda: checkpointed(forward, backward, *arguments)) // start.nbytes
+    if held > steps // 2:
+        raise Mistake(
+            f"With {steps} steps in segments of {every}, your answer held the memory of {held} states at once.",
+            "Whole paths are kept.",
+            "Keep one state from each segment.",
+        )
 
 
 EXERCISES = (
@@ -524,6 +563,7 @@ EXERCISES = (
         title="Checkpointing by hand",
         answer="checkpointed",
         points=4,
+        by_hand=True,
         verify=_checkpoint_by_hand,
         hints=(
             "`u.split(every)` gives each segment's forces. A first loop collects the state at which each starts.",

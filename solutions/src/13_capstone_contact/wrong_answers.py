@@ -80,6 +80,9 @@ ANSWERS = {
             "counts from one",
             {"range(y.shape[0] - 1)": "range(1, v.shape[0])", "[t, i]": "[t - 1, i]", "[t + 1, i]": "[t, i]"},
         ),
+        wrong("another gravity", "what a step computes has changed", {"9.8 ": "9.81 "}),
+        wrong("one stiffness", "`k\\[0\\]`", {"k[i]": "k[0]"}),
+        wrong("explicit Euler", "old velocity", {"height + dt * speed": "height + dt * v[t, i]"}),
     ],
     "round-rink": [
         wrong("no time of impact", "whole step", {MIRROR: "position = x[t, i] + dt * velocity"}),
@@ -150,7 +153,9 @@ ANSWERS = {
         wrong("keeps views", "is a view", {".clone()": ""}),
         wrong("reuses the seed", "seeded with `end_grad`", {"piece, state_grad)": "piece, end_grad)"}),
         wrong("leaves the pieces reversed", "reverse order", {"u_grads[::-1]": "u_grads"}),
-        wrong("rebuilds from the start", "its own start", {"checkpoints.pop()": "start"}),
+        wrong(
+            "rebuilds from the start", "start_grad.*30 steps in segments of 5", {"checkpoints.pop()": "start"}
+        ),
         wrong("one segment", "steps at once", {"u.split(every)": "[u]"}),
         wrong(
             "drops the short segment",
@@ -164,5 +169,19 @@ ANSWERS = {
             {"piece)[-1].clone()": "piece)[-1, :4].clone()"},
         ),
         right("by index", source=BY_INDEX),
+        wrong(
+            "keeps copies of whole paths",
+            "Whole paths are kept",
+            {
+                "checkpoints = [start]": "checkpoints = [start[None]]",
+                "forward(checkpoints[-1], piece)[-1].clone()": "forward(checkpoints[-1][-1], piece).clone()",
+                "checkpoints.pop()": "checkpoints.pop()[-1]",
+            },
+        ),
+        wrong(
+            "overwrites the seed",
+            "changed its input `end_grad`",
+            {"state_grad, u_grad = ": "state_grad[:], u_grad = "},
+        ),
     ],
 }

@@ -18,11 +18,13 @@ from course_lib.verify import (
     audit_steps,
     expect,
     expect_gradients,
+    random_seed,
     reference_vjp,
     require_function,
     require_slang_module,
     require_warp_kernel,
     staged,
+    try_on_garbage,
     uniform,
     warp_array,
     warp_forward,
@@ -66,7 +68,7 @@ def _crisp_nib(kernel: Any) -> Steps:
     # strokes, and as many pixels, as the lesson draws.
     for count, rows, columns in [(3, 7, 9), (1, 5, 6), (2, 6, 70), (28, 7, 9), (2, 256, 256)]:
         control, width = _strokes(count, rows, 9 if columns == 70 else columns)
-        upstream = uniform(count, rows, columns)
+        upstream = random_seed(count, rows, columns)
         reference = partial(_crisp, rows=rows, columns=columns)
         right, right_gradients = reference_vjp(reference, [control, width], upstream)
         points = wp.array(control.numpy(), dtype=wp.vec2, device="cpu", requires_grad=True)
@@ -110,28 +112,18 @@ def _painted(coverage: Tensor, colour: Tensor) -> Tensor:
 @staged
 def _opaque_paint(paint: Any) -> Steps:
     require_function(paint, "Paint.apply")
-    advice = {
-        "wrong-value": "The image is the canvas after the last stroke, painted in order from black.",
-        "wrong-gradient": "If the gradient of `colour` is wrong, look at the seed: the upstream gradient belongs "
-        "to the finished image alone. If only that of `coverage` is, each stroke needs the canvas as that "
-        "stroke found it.",
-        "zero-gradient": "Does the upstream gradient reach the adjoint of what `forward` returned?",
-        "non-finite": "Where the coverage is 1, a stroke cannot be undone by dividing.",
-    }
     # An answer may paint into a local variable. Taichi's history for one is about 30 values long, and unchecked,
     # so more strokes than this could crash the notebook.
     for count, rows, columns in [(4, 3, 5), (1, 2, 1), (8, 2, 3)]:
         coverage = uniform(count, rows, columns, low=0, high=min(1, 4 / count))
         coverage[count // 2, 0, 0], coverage[0, -1, -1] = 1, 0
         colour = uniform(count, 3, low=0, high=1)
-        yield from audit_steps(
-            paint, coverage.requires_grad_(), colour.requires_grad_(), reference=_painted, advice=advice
-        )
+        yield from audit_steps(paint, coverage.requires_grad_(), colour.requires_grad_(), reference=_painted)
     for count, rows, columns in [(3, 41, 29), (2, 256, 256)]:
         inputs = [
             uniform(*shape, low=0, high=1).requires_grad_() for shape in [(count, rows, columns), (count, 3)]
         ]
-        upstream = uniform(rows, columns, 3)
+        upstream = random_seed(rows, columns, 3)
         _, gradients = reference_vjp(_painted, inputs, upstream)
         named = {"the gradient of coverage": inputs[0], "the gradient of colour": inputs[1]}
         yield Step(
@@ -162,6 +154,13 @@ def _beads(
     return torch.exp(-offsets.square().sum(dim=-1) / radius**2).sum(dim=1)
 
 
+def _launch_into(
+    kernel: Any, sizes: dict[str, tuple[int, int, int]], given: dict[str, Any], y: Tensor
+) -> Tensor:
+    kernel(**given, y=y).launchRaw(**sizes)
+    return y
+
+
 def _launch_backward(kernel: Any, sizes: dict[str, tuple[int, int, int]], **arguments: Any) -> None:
     kernel.bwd(**arguments).launchRaw(**sizes)
 
@@ -177,7 +176,7 @@ def _bead_brush(module: Any) -> Steps:
         (2, 256, 256, 2),
     ]:
         control, width = _strokes(strokes, rows, columns)
-        upstream = uniform(strokes, rows, columns)
+        upstream = random_seed(strokes, rows, columns)
         reference = partial(_beads, count=count, shape=(rows, columns))
         right, right_gradients = reference_vjp(reference, [control, width], upstream)
         _, lossy = reference_vjp(partial(reference, like_pow=True), [control, width], upstream)
@@ -192,9 +191,11 @@ def _bead_brush(module: Any) -> Steps:
             "The beads all have the same width. They should shrink along the stroke.": variant(taper=0),
             "A pixel's centre is half a pixel from its corner.": variant(centre=0),
         }
-        words = "Sum over all `count` beads. A pixel's x is its column, and y its row."
+        words = f"This launch had count = {count}, and {rows} rows of {columns} pixels."
         yield Step(VALUES, expect, "y", y, right, words, suspects)
 
+        given = {"control": control, "width": width, "count": count}
+        yield Step(SOUND, try_on_garbage, "y", y, partial(_launch_into, module.brush, tiles, given))
         pairs = {
             name: (x.clone(), torch.zeros_like(x)) for name, x in [("control", control), ("width", width)]
         }
@@ -203,14 +204,7 @@ def _bead_brush(module: Any) -> Steps:
         yield Step(SOUND, expect, "y after .bwd", y, right, words)
         for (name, (_, got)), wanted, by_pow in zip(pairs.items(), right_gradients, lossy, strict=True):
             suspects = {"`pow` has no slope where its base is negative. Square by multiplying.": by_pow}
-            # One thread's share is tiny beside the sum, which is how a gradient that is overwritten looks.
-            is_tiny = got.abs().sum() < 0.3 * wanted.abs().sum()
-            advice = (
-                "It is far too small. Every pixel must add into it, so read with `[]` and not `loadOnce`."
-            )
-            yield Step(
-                GRADIENT, expect, f"the gradient of {name}", got, wanted, advice if is_tiny else "", suspects
-            )
+            yield Step(GRADIENT, expect, f"the gradient of {name}", got, wanted, suspects=suspects)
 
 
 EXERCISES = (

@@ -20,13 +20,14 @@ from course_lib.verify import (
     expect,
     expect_gradients,
     launches,
+    random_seed,
     reference_vjp,
     staged,
     uniform,
 )
 
 _OP_ADVICE = {
-    "non-finite": "During a check, `empty` tensors are full of NaN. Is the adjoint adding into one?",
+    "non-finite": "During a check, `empty` tensors are full of NaN.",
     "wrong-gradient": "`opcheck` would not have seen this.",
     "layout": "Whatever is lent must be contiguous, and `zeros_like` copies strides.",
 }
@@ -153,19 +154,18 @@ def _ripple(a: Tensor, b: Tensor) -> Tensor:
 @staged
 def _batching_rule(ripple: Any) -> Steps:
     _require_op(ripple, "ripple")
-    apart = "Bring both batch axes to one place, and return that place with the result."
-    order = "Moving the batch axis must leave the other axes in their order."
-    shared = "An argument whose entry is `None` has no batch axis. Give it one, as long as the batch."
+    order = "Arguments with two axes were right."
+    shared = "An argument whose entry is `None` has no batch axis."
     cases: list[tuple[tuple[int | None, ...], tuple[int, ...], int, str]] = [
-        ((0, 0), (5,), 3, apart),
-        ((1, 0), (4,), 4, apart),
-        ((0, 1), (5,), 2, apart),
+        ((0, 0), (5,), 3, ""),
+        ((1, 0), (4,), 4, ""),
+        ((0, 1), (5,), 2, ""),
         ((2, 0), (3, 3), 2, order),
         ((1, 2), (2, 5), 3, order),
         ((0, None), (4,), 4, shared),
         ((None, 1), (2, 3), 5, shared),
         ((None, 0), (), 3, shared),
-        ((1, 0), (3,), 1031, apart),
+        ((1, 0), (3,), 1031, ""),
     ]
     for in_dims, shape, size, advice in cases:
         inputs = [uniform(*shape) if d is None else uniform(*shape[:d], size, *shape[d:]) for d in in_dims]
@@ -182,7 +182,11 @@ def _chirp_vjp(x: Tensor, y_grad: Tensor) -> Tensor:
 def _twice_differentiable(chirp: Any) -> Steps:
     _require_op(chirp, "chirp")
     for shape in [(7,), (1,), (3, 411)]:
-        x, y_grad, seed = uniform(*shape).requires_grad_(), uniform(*shape).requires_grad_(), uniform(*shape)
+        x, y_grad, seed = (
+            uniform(*shape).requires_grad_(),
+            random_seed(*shape).requires_grad_(),
+            random_seed(*shape),
+        )
         x.detach().view(-1)[1:2] = 0  # where the slope vanishes, and the curvature does not
         first, seconds = reference_vjp(_chirp_vjp, [x, y_grad], seed)
         y = chirp(x)
@@ -217,7 +221,7 @@ def _expect_second_derivatives(
             "The two gradients are swapped. Return them in the order of the inputs.": seconds[1 - index],
             "The formula ignores the seed that it is handed.": seconds[index] / seed,
         }
-        advice = "The first derivative is right. The formula is the adjoint of the kernel that computes it."
+        advice = "The first derivative is right."
         expect(f"{name}.grad", got[index], seconds[index], advice, suspects)
 
 
@@ -265,7 +269,7 @@ def _compiled(op: Any) -> Callable[[Tensor], Tensor]:
 
 
 def _both_passes_steps(y: Tensor, x: Tensor, reference: Callable[..., Tensor], advice: str) -> Steps:
-    upstream = uniform(*reference(x).shape)
+    upstream = random_seed(*reference(x).shape)
     right, right_gradients = reference_vjp(reference, [x], upstream)
     yield Step(VALUES, expect, "y", y, right, advice)
     yield Step(GRADIENT, expect_gradients, y, {"x_grad": x}, upstream, right_gradients, advice)
@@ -283,9 +287,8 @@ def _check_compiled(op: Any, x: Tensor) -> None:
 
 @staged
 def _check_batched(op: Any) -> Steps:
-    advice = "That was under `vmap`. Bring the batch axis to the front, then hand the op one list of points."
     for axis, shape in enumerate([(3, 5, 2), (4, 4, 2), (5, 2, 3)]):
-        x = uniform(*shape).requires_grad_()
+        x, advice = uniform(*shape).requires_grad_(), f"That was under `vmap`, with the batch on axis {axis}."
         y = yield from _vmap_steps(op, (axis,), [x], advice)
         yield from _both_passes_steps(y, x, torch.vmap(_rosenbrock, axis), advice)
 

@@ -32,8 +32,8 @@ ANSWERS = {
         right("the formula itself", {FAKE: "return (a.unsqueeze(1) - b) ** 2"}),
     ],
     "batching-rule": [
-        wrong("reports the old axis", "return that place", {"in_dims[1])), 0": "in_dims[1])), in_dims[0]"}),
-        wrong("transposes", "in their order", {"movedim": "transpose"}),
+        wrong("reports the old axis", "was \\(1, 0\\)", {"in_dims[1])), 0": "in_dims[1])), in_dims[0]"}),
+        wrong("transposes", "two axes were right", {"movedim": "transpose"}),
         wrong("leaves a shared input", "no batch axis", {"x.expand(info.batch_size, *x.shape)": "x"}),
         wrong(
             "loops",
@@ -82,8 +82,13 @@ ANSWERS = {
             "stops at 1,024 rows", "Smaller inputs were right", {"len(x), *lent": "min(len(x), 1024), *lent"}
         ),
         wrong("no rule", "made 3 launches", {"rosenbrock.register_vmap(rosenbrock_rule)": ""}),
-        wrong("assumes axis 0", "to the front", {"    x = x.movedim(in_dims[0], 0)\n": ""}),
+        wrong("assumes axis 0", "batch on axis 1", {"    x = x.movedim(in_dims[0], 0)\n": ""}),
         wrong("a plain function", "under `@custom_op`", source="def rosenbrock(x):\n    return x[:, 0]"),
-        right("one op, and the formula in torch", source=ANY_SHAPE),
+        wrong("one op, and the formula in torch", "gradient does not come from a kernel", source=ANY_SHAPE),
+        wrong(
+            "an output on the CPU",
+            "`torch.empty` puts a tensor on the CPU",
+            {"y = x.new_empty(len(x))": "y = torch.empty(len(x))"},
+        ),
     ],
 }

@@ -10,6 +10,7 @@ from course_lib.verify import (
     Step,
     Steps,
     expect,
+    random_seed,
     reference_vjp,
     staged,
     uniform,
@@ -21,7 +22,7 @@ from .runner import run_kernel
 @staged
 def _luisa_backward(kernel: Any) -> Steps:
     for n in (300, 7, 1, 2051):
-        x, y_grad = uniform(n), uniform(n)
+        x, y_grad = uniform(n), random_seed(n)
         x[1:2] = 0
         got = run_kernel(kernel, {"xs": x, "y_grads": y_grad}, "x_grads")
         _, slopes = reference_vjp(lambda a, b: torch.exp(-a * a) * torch.sin(3 * b), [x, x], torch.ones(n))
@@ -64,7 +65,7 @@ def _luisa_newton(kernel: Any) -> Steps:
             f"That is too few steps: `steps` was {steps}.": _newton(m, e, steps - 1),
             f"That is too many steps: `steps` was {steps}.": _newton(m, e, 20),
         }
-        advice = f"`steps` was {steps}. Start at x = m, and each time subtract r divided by its slope."
+        advice = f"`steps` was {steps}."
         if not got.isfinite().all():
             advice = (
                 "Did a slope come out as zero? `r` must be computed inside the block, after `x` is marked."

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from course_lib.verify import (
     GRADIENT,
@@ -17,6 +16,8 @@ from course_lib.verify import (
     Steps,
     audit_steps,
     expect,
+    peak_bytes,
+    random_seed,
     reference_vjp,
     require_function,
     require_warp_kernel,
@@ -25,6 +26,7 @@ from course_lib.verify import (
     unpack,
     warp_array,
     warp_forward,
+    warp_loop_fault,
     warp_options,
     warp_tensor,
 )
@@ -46,7 +48,6 @@ def _expect_formula(
     right: Formula,
     cases: Mapping[str, Sequence[Any]],
     suspects: Mapping[str, Formula],
-    advice: str,
 ) -> None:
     """A cause is named only if its formula gives the answer's result in every case."""
     got = {case: _number(name, answer(*arguments)) for case, arguments in cases.items()}
@@ -58,7 +59,7 @@ def _expect_formula(
         case = missed[0]
         seen = f"{name} for {case} is {got[case]:,.10g}, but should be {right(*cases[case]):,.10g}."
         cause = next((cause for cause, formula in suspects.items() if not misses(formula)), "")
-        raise Mistake(seen, cause, "" if cause else advice, label=cause or f"{name} is wrong")
+        raise Mistake(seen, cause, label=cause or f"{name} is wrong")
 
 
 @staged
@@ -69,11 +70,11 @@ def _least_seconds(answer: Any) -> Steps:
     suspects: dict[str, Formula] = {
         "The two times are added, but moving and computing overlap.": lambda f, b, p, w: f / p + b / w,
         "That is the shorter of the two times, and both must pass.": lambda f, b, p, w: min(f / p, b / w),
+        "That is in milliseconds, and should be in seconds.": lambda f, b, p, w: 1000 * max(f / p, b / w),
         "That is the time for the flops alone.": lambda f, b, p, w: f / p,
         "That is the time for the bytes alone.": lambda f, b, p, w: b / w,
         "The peak and the bandwidth have changed places.": lambda f, b, p, w: max(f / w, b / p),
     }
-    advice = "An amount divided by its rate is a time in seconds. There are two such times."
     yield Step(
         VALUES,
         _expect_formula,
@@ -82,7 +83,6 @@ def _least_seconds(answer: Any) -> Steps:
         lambda f, b, p, w: max(f / p, b / w),
         {words.format(*job): job for job in jobs},
         suspects,
-        advice,
     )
 
 
@@ -104,10 +104,7 @@ def _linear_cost(answer: Any) -> Steps:
         ),
         "That is the count for one row of the batch.": lambda b, i, o: 2 * i * o,
     }
-    advice = "How many results are there, and how many terms in each?"
-    yield Step(
-        VALUES, _expect_formula, "`flops`", part(0), lambda b, i, o: 2 * b * i * o, cases, flops, advice
-    )
+    yield Step(VALUES, _expect_formula, "`flops`", part(0), lambda b, i, o: 2 * b * i * o, cases, flops)
     moved: dict[str, Formula] = {
         "That counts numbers, and a float32 takes 4 bytes.": lambda b, i, o: b * i + i * o + b * o,
         "Writing the result has been left out.": lambda b, i, o: 4 * (b * i + i * o),
@@ -117,7 +114,6 @@ def _linear_cost(answer: Any) -> Steps:
             lambda b, i, o: 4 * (2 * b * i * o + b * o)
         ),
     }
-    advice = "Three tensors cross between the chip and memory, once each."
     yield Step(
         VALUES,
         _expect_formula,
@@ -126,7 +122,6 @@ def _linear_cost(answer: Any) -> Steps:
         lambda b, i, o: 4 * (b * i + i * o + b * o),
         cases,
         moved,
-        advice,
     )
 
 
@@ -135,7 +130,8 @@ class _LateQueue:
 
     _EARLIER_WORK, _FIRST_CALL_EXTRA = 101, 37
 
-    def __init__(self, products_per_call: int) -> None:
+    def __init__(self, products_per_call: int, seconds_per_product: float = 1.0) -> None:
+        self._seconds_per_product = seconds_per_product
         self._products_per_call = products_per_call
         self._queued = [torch.eye(4)] * self._EARLIER_WORK
         self._done: list[Tensor] = []
@@ -155,7 +151,7 @@ class _LateQueue:
 
     def clock(self) -> float:
         self.readings.append((self._calls, len(self._queued)))
-        return float(len(self._done))
+        return len(self._done) * self._seconds_per_product
 
 
 @staged
@@ -163,6 +159,18 @@ def _honest_stopwatch(answer: Any) -> Steps:
     require_function(answer, "stopwatch")
     for calls, products in [(5, 3), (1, 7), (40, 2)]:
         yield Step(VALUES, _expect_honest_time, answer, calls, products)
+    yield Step(VALUES, _expect_fractions, answer)
+
+
+def _expect_fractions(stopwatch: Any) -> None:
+    """For a stopwatch that is right in whole ticks."""
+    queue, right = _LateQueue(3, seconds_per_product=1.2345e-7), 3 * 1.2345e-7
+    got = _number("The time", stopwatch(queue.step, queue.wait, calls=5, clock=queue.clock))
+    if not math.isclose(got, right, rel_tol=1e-6):
+        raise Mistake(
+            f"Whole numbers of ticks were right. For a call that takes {right:g} s, you measured {got:g}.",
+            "The time is rounded.",
+        )
 
 
 def _expect_honest_time(stopwatch: Any, calls: int, products: int) -> None:
@@ -180,12 +188,13 @@ def _expect_honest_time(stopwatch: Any, calls: int, products: int) -> None:
         "Work was still queued when the clock was last read.": queued_after > 0,
         "Work was already queued when the clock was first read.": queued_before > 0,
         "The first call, which is slow, came after the clock had started.": calls_before == 0,
+        "That is the time of all the calls. Divide by their number.": math.isclose(got, products * calls),
     }
     cause = " ".join(fault for fault, is_seen in faults.items() if is_seen)
     raise Mistake(
         f"A warm call takes {products} ticks of the check's clock. With `calls={calls}`, you measured {got:g}.",
         cause,
-        "" if cause else "The queue was empty at both ends. Divide by the number of calls that were timed.",
+        "" if cause else "The queue was empty at both ends.",
         label=cause or "a wrong average",
     )
 
@@ -211,7 +220,7 @@ def _fused_energy(kernel: Any) -> Steps:
     # Near pairs have such large energies that they would hide a fault at the cutoff, so they come separately.
     distances = [uniform(n, low=1.3, high=4) for n in (31, 1, 70_001)]
     for r in [*distances, torch.tensor([2.499, 2.5, 2.501]), uniform(9, low=0.4, high=0.7)]:
-        sigma, y_grad = uniform(len(r), low=0.8, high=1.2), uniform(len(r))
+        sigma, y_grad = uniform(len(r), low=0.8, high=1.2), random_seed(len(r))
         right, right_gradients = reference_vjp(_energy, [r, sigma], y_grad)
         inputs = [warp_array(each, requires_grad=True) for each in (r, sigma)]
         output = warp_array(torch.full_like(r, rubbish), requires_grad=True)
@@ -225,9 +234,8 @@ def _fused_energy(kernel: Any) -> Steps:
             "The cutoff is on `r` itself, whatever `sigma` is.": uncut.where(r < 2.5 * sigma, 0),
             "The sign is reversed.": -right,
         }
-        words = "Compare each power with the formula, where s is sigma over r."
-        yield Step(VALUES, expect, "y", y, right, words, suspects)
-        advice = "The values are right. Warp's adjoint can go wrong where a loop changes a variable."
+        yield Step(VALUES, expect, "y", y, right, suspects=suspects)
+        advice = warp_loop_fault(kernel) or "The values are right."
         yield Step(GRADIENT, backward, y_grad)
         for name, array, wanted in zip(("r_grad", "sigma_grad"), inputs, right_gradients, strict=True):
             yield Step(GRADIENT, expect, name, warp_tensor(array.grad, name), wanted, advice)
@@ -271,51 +279,28 @@ def _count_sectors(answer: Any) -> Steps:
         ),
     }
     cases = {name: [view] for name, view in views.items()}
-    advice = "Find each thread's byte, and then that byte's sector."
-    yield Step(
-        VALUES, _expect_formula, "The count", answer, lambda v: count(addresses(v)), cases, suspects, advice
-    )
+    yield Step(VALUES, _expect_formula, "The count", answer, lambda v: count(addresses(v)), cases, suspects)
 
 
 def _closeness(x: Tensor, centres: Tensor) -> Tensor:
     return torch.logsumexp(-((x[:, None] - centres) ** 2), dim=1)
 
 
-class _TensorsMade(TorchDispatchMode):
-    """Holds on to the memory behind every result, so that no address is used twice."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.storages: dict[int, torch.UntypedStorage] = {}
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if isinstance(result, Tensor):
-            self.storages[result.untyped_storage().data_ptr()] = result.untyped_storage()
-        return result
-
-
 def _expect_no_table(closeness: Any) -> None:
-    import warp as wp
-
-    n, m = 301, 203
+    n, m = 1201, 803
     inputs, y_grad = [uniform(size).requires_grad_() for size in (n, m)], uniform(n)
-    with _TensorsMade() as made:
-        y = closeness(*inputs)
-        torch.autograd.grad(y, inputs, y_grad)
-    arrays = [each for each in getattr(y.grad_fn, "__dict__", {}).values() if isinstance(each, wp.array)]
-    floats = (sum(each.nbytes() for each in made.storages.values()) + sum(a.capacity for a in arrays)) // 4
+    floats = peak_bytes(lambda: torch.autograd.grad(closeness(*inputs), inputs, y_grad)) // 4
     if floats > (allowed := 20 * (n + m)):
         raise Mistake(
-            f"For {n} points and {m} centres, the two passes made room for {floats:,} floats. "
+            f"For {n:,} points and {m} centres, the two passes made room for {floats:,} floats at once. "
             f"The limit is {allowed:,}, and a table of pairs has {n * m:,}.",
-            repair="Work out each share inside the backward kernel, from `x`, `centres` and `y`.",
-            label="too much memory",
+            "The answer uses too much memory.",
+            "Work out each share inside the backward kernel, from `x`, `centres` and `y`.",
         )
 
 
 def _closeness_steps(closeness: Any, x: Tensor, centres: Tensor, advice: str) -> Steps:
-    y_grad = uniform(len(x))
+    y_grad = random_seed(len(x))
     right, (right_x, right_centres) = reference_vjp(_closeness, [x, centres], y_grad)
     _, unweighted = reference_vjp(_closeness, [x, centres], torch.ones_like(y_grad))
     _, undivided = reference_vjp(lambda x, c: _closeness(x, c).exp(), [x, centres], y_grad)
@@ -333,23 +318,19 @@ def _closeness_steps(closeness: Any, x: Tensor, centres: Tensor, advice: str) ->
                     place
                 ],
             }
-            expect(name, gradients[place], wanted, advice, suspects)
+            has_nan = gradients[place] is not None and gradients[place].isnan().any()
+            words = advice or ("During a check, `empty` tensors are full of NaN." if has_nan else "")
+            expect(name, gradients[place], wanted, words, suspects)
 
-    yield Step(
-        VALUES, expect, "y", y, right, "`closeness_kernel` takes `x`, `centres` and `y`, in that order."
-    )
+    yield Step(VALUES, expect, "y", y, right, advice)
     yield Step(GRADIENT, expect_backward)
 
 
 @staged
 def _keep_no_table(closeness: Any) -> Steps:
     require_function(closeness, "Closeness.apply")
-    advice = (
-        "Each gradient is a sum over pairs. Whatever is added into must start at zero, and during a check "
-        "`empty` tensors are full of NaN."
-    )
     for n, m in [(7, 5), (1, 1), (3, 130)]:
-        yield from _closeness_steps(closeness, uniform(n), uniform(m), advice)
+        yield from _closeness_steps(closeness, uniform(n), uniform(m), "")
     yield Step(SOUND, _expect_no_table, closeness)
     yield from _closeness_steps(closeness, uniform(2003), uniform(1009), "Smaller inputs were right.")
     far = (

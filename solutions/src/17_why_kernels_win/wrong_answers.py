@@ -46,7 +46,7 @@ def gather_pulls(
 class Closeness(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x, centres):
-        y = torch.empty(len(x))
+        y = x.new_empty(len(x))
         run(closeness_kernel, x, centres, y)
         ctx.save_for_backward(x, centres, y)
         return y
@@ -54,7 +54,7 @@ class Closeness(torch.autograd.Function):
     @staticmethod
     def backward(ctx, y_grad):
         x, centres, y = ctx.saved_tensors
-        x_grad, centres_grad = torch.empty(len(x)), torch.empty(len(centres))
+        x_grad, centres_grad = x.new_empty(len(x)), x.new_empty(len(centres))
         y, y_grad = y.expand(len(centres), -1), y_grad.expand(len(centres), -1)
         run(gather_pulls, x, centres, y.T, y_grad.T, x_grad)
         run(gather_pulls, centres, x, y, y_grad, centres_grad)
@@ -67,7 +67,7 @@ ANSWERS = {
         wrong("takes the shorter", "the shorter of the two", {"max(": "min("}),
         wrong("only the bytes", "bytes alone", {LEAST: "bytes_moved / bandwidth"}),
         wrong("swaps the rates", "changed places", {LEAST: "max(flops / bandwidth, bytes_moved / peak)"}),
-        wrong("milliseconds", "time in seconds", {LEAST: f"1000 * {LEAST}"}),
+        wrong("milliseconds", "in milliseconds", {LEAST: f"1000 * {LEAST}"}),
         right(
             "by the ridge",
             {LEAST: "flops / peak if flops / bytes_moved > peak / bandwidth else bytes_moved / bandwidth"},
@@ -103,6 +103,7 @@ ANSWERS = {
         wrong("one call", "Too few calls", {"range(calls)": "range(1)", " / calls": ""}),
         wrong("its own clock", "only through `clock", {"clock()": "time.perf_counter()"}),
         right("the median of single laps", source=MEDIAN_OF_LAPS),
+        wrong("rounds down", "time is rounded", {"/ calls": "// calls"}),
     ],
     "fused-energy": [
         wrong("no cutoff", "Nothing is cut off", {ENERGY: "y[i] = 4.0 * sixth * (sixth - 1.0)"}),
@@ -112,13 +113,18 @@ ANSWERS = {
             {ENERGY: "if r[i] < 2.5:\n        y[i] = 4.0 * sixth * (sixth - 1.0)"},
         ),
         wrong("includes the cutoff", "At exactly 2.5", {"< 2.5": "<= 2.5"}),
-        wrong("a fourth power", "Compare each power", {"s * s * s": "s * s"}),
+        wrong("a fourth power", "16 of 31 elements are wrong", {"s * s * s": "s * s"}),
         right(
             "powers and a branch",
             {
                 ENERGY: "if r[i] >= 2.5:\n        y[i] = 0.0\n"
                 "    else:\n        y[i] = 4.0 * (wp.pow(s, 12.0) - wp.pow(s, 6.0))"
             },
+        ),
+        wrong(
+            "an epsilon",
+            "tolerance for that value was [-e.\\d]+\\.( The values are right\\.)?$",
+            {"sigma[i] / r[i]": "sigma[i] / (r[i] + 1e-3)"},
         ),
     ],
     "count-sectors": [
@@ -144,7 +150,7 @@ ANSWERS = {
         ),
         wrong("adds into empty", "full of NaN", {"zeros_like": "empty_like"}),
         wrong("a table in backward", "made room for", {BACKWARD_LAUNCH: TABLE_IN_BACKWARD}),
-        wrong("a table, row by row", "made room for", {BACKWARD_LAUNCH: ROW_BY_ROW}),
+        wrong("a table, row by row", "gradient does not come from a kernel", {BACKWARD_LAUNCH: ROW_BY_ROW}),
         wrong(
             "a Warp array of pairs on ctx",
             "made room for",
@@ -161,5 +167,20 @@ ANSWERS = {
             },
         ),
         right("a gather for each gradient, with no atomics", source=NO_ATOMICS),
+        wrong(
+            "no atomic",
+            "threads 0 and 1 both use `centres_grad\\[0\\]`.*a race",
+            {"wp.atomic_add(centres_grad, j, -pull)": "centres_grad[j] = centres_grad[j] - pull"},
+        ),
+        wrong(
+            "a table in NumPy",
+            "too much memory",
+            {
+                "        return x_grad,": (
+                    "        table = x.detach().cpu().numpy()[:, None] - centres.detach().cpu().numpy()\n"
+                    "        return x_grad + 0 * float(table.sum()),"
+                )
+            },
+        ),
     ],
 }

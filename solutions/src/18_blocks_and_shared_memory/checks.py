@@ -1,4 +1,4 @@
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,13 +17,18 @@ from course_lib.verify import (
     WrongKind,
     expect,
     expect_no_race,
+    expect_unchanged,
+    far_from_zero,
+    random_seed,
     reference_vjp,
     require_function,
     require_slang_module,
     require_warp_kernel,
     staged,
+    try_on_garbage,
     uniform,
     warp_array,
+    warp_tensor,
 )
 
 # A row's width, and a block's size: equal, narrower, one thread, wider, and the most that a block can hold.
@@ -31,6 +36,10 @@ _ROWS = [(8, 8), (5, 32), (3, 1), (70, 16), (512, 256), (1100, 1024)]
 _BARRIERS = (
     "A barrier goes between a write and another thread's read, and between a read and another thread's write. "
     "Every thread of the block must reach it."
+)
+_CANCELS = (
+    "Rows near 0 were right, and these are as narrow but near 256, so digits are lost to cancellation. That "
+    "happens to the mean square minus the squared mean. Subtract the mean first, and then square."
 )
 
 
@@ -45,14 +54,8 @@ def _by_rows_steps(
     given, result = {name: tensor.clone() for name, tensor in inputs.items()}, before.clone()
     with expect_no_race(_BARRIERS):
         kernel(**given, **{output: result}).launchRaw(**_blocks(len(before), size))
-    yield Step(SOUND, _expect_unchanged, given, inputs)
+    yield Step(SOUND, expect_unchanged, given, inputs)
     return result
-
-
-def _expect_unchanged(given: dict[str, Tensor], inputs: dict[str, Tensor]) -> None:
-    for name, tensor in inputs.items():
-        if not torch.equal(given[name], tensor):
-            raise Mistake(f"The kernel changed its input `{name}`. Work on a local variable.")
 
 
 def _circumstance(width: int, size: int) -> str:
@@ -90,7 +93,7 @@ def _block_max(module: Any) -> Steps:
     require_slang_module(module, "maxima")
     # Each row rises, so a fault in the tree gives one result whether `mine` starts from x[row, 0] or lower.
     yield from _shift_steps(module, uniform(3, 8, low=0.5, high=3.0).sort().values, 8)
-    for low, high in [(0.5, 3.0), (-3.0, -0.5), (-3e30, -1e30)]:
+    for low, high in [(0.5, 3.0), (-3.0, -0.5), (-3.39e38, -3.38e38)]:
         for width, size in _ROWS:
             # The largest element is put in each row's last place, first place and middle.
             x = uniform(3, width, low=low, high=(low + high) / 2)
@@ -106,8 +109,13 @@ def _shift_steps(module: Any, x: Tensor, size: int) -> Steps:
     suspects = {
         "Each thread got its own maximum, and not the block's.": x - own,
         "The tree adds the threads' values, and should keep the larger of each pair.": x - summed,
-        "In a row of negative numbers, a starting value of 0 wins.": x - top.clamp(min=0),
     }
+    if top.min() > -1e30:
+        suspects["In a row of negative numbers, a starting value of 0 wins."] = x - top.clamp(min=0)
+    elif (start := (x - y).max()) > top.max():
+        suspects["The starting value wins over a row that is lower still. Floats go down to -3.4e38."] = (
+            x - start
+        )
     advice = f"{_circumstance(x.shape[1], size)} The elements lay between {x.min():.2g} and {x.max():.2g}."
     yield Step(VALUES, expect, "y", y, x - top, advice, suspects)
 
@@ -119,6 +127,9 @@ def _missing_barrier(module: Any) -> Steps:
         x = 1 + uniform(3, width)
         y = yield from _by_rows_steps(module.variance, size, "y", uniform(3), x=x)
         yield Step(VALUES, expect, "y", y, x.double().var(1, correction=0), _circumstance(width, size))
+    x = far_from_zero(3, 8)
+    y = yield from _by_rows_steps(module.variance, 8, "y", uniform(3), x=x)
+    yield Step(VALUES, expect, "y", y, x.double().var(1, correction=0), _CANCELS)
 
 
 def _layer_norm(x: Tensor, total: Callable[[Tensor], Tensor] = lambda v: v.sum(1, keepdim=True)) -> Tensor:
@@ -164,7 +175,7 @@ def _tree_adjoint(module: Any) -> Steps:
         ),
     }
     for width, size in [(8, 8), (5, 32), (1, 1), (1000, 1024)]:
-        x, y_grad = _rows_to_normalise(width), uniform(4, width)
+        x, y_grad = _rows_to_normalise(width), random_seed(4, width)
         right, (right_grad,) = reference_vjp(_layer_norm, [x], y_grad)
         y = yield from _by_rows_steps(module.layer_norm, size, "y", uniform(4, width), x=x)
         yield Step(VALUES, expect, "y", y, right, _circumstance(width, size))
@@ -175,6 +186,9 @@ def _tree_adjoint(module: Any) -> Steps:
         yield Step(
             GRADIENT, expect, "the gradient of x", x_grad, right_grad, _circumstance(width, size), suspects
         )
+    x = far_from_zero(4, 8)
+    y = yield from _by_rows_steps(module.layer_norm, 8, "y", uniform(4, 8), x=x)
+    yield Step(VALUES, expect, "y", y, _layer_norm(x.double()), _CANCELS)
 
 
 def _polynomial(x: Tensor, c: Tensor) -> Tensor:
@@ -185,8 +199,9 @@ def _polynomial(x: Tensor, c: Tensor) -> Tensor:
 def _one_atomic_a_block(module: Any) -> Steps:
     require_slang_module(module, "weights")
     advice = "Spare threads must stay for the barriers, and only an atomic addition can join blocks."
-    for n, size, terms in [(96, 32, 3), (70, 16, 5), (1, 8, 1), (2100, 1024, 4)]:
+    for n, size, terms in [(96, 32, 3), (70, 16, 5), (1, 8, 1), (10, 4, 5), (3, 1, 2), (2100, 1024, 4)]:
         x, y_grad, before = uniform(n, low=-1.2, high=1.2), uniform(n, low=-0.5), uniform(terms)
+        x[1::9], y_grad[2::9] = 0, 0
         _, (_, right) = reference_vjp(_polynomial, [x, before], y_grad)
         c_grad, count = before.clone(), -(-n // size)
         with expect_no_race(advice) as seen:
@@ -197,7 +212,8 @@ def _one_atomic_a_block(module: Any) -> Steps:
             "Only thread 0's own term is added, and not its block's sum.": before + of_first_threads,
         }
         circumstance = (
-            f"That was with {n} elements, in blocks of {size}, and a `c_grad` that did not start at 0."
+            f"That was with {n} elements, {terms} coefficients and blocks of {size}. "
+            "`c_grad` did not start at 0."
         )
         yield Step(GRADIENT, expect, "c_grad", c_grad, before + right, circumstance, suspects)
         yield Step(SOUND, _expect_few_atomics, seen.atomics, count, terms)
@@ -218,6 +234,7 @@ def _softmax_backward(module: Any) -> Steps:
     for width, size in _ROWS:
         x, y_grad, before = uniform(3, width), 0.5 + uniform(3, width), uniform(3, width)
         x[1, 0], x[2] = -torch.inf, 3 * x[2]  # a masked element, and a row with a few large outputs
+        y_grad[:, 2::9] = 0
         y, (right,) = reference_vjp(lambda x: x.softmax(1), [x], y_grad)
         x_grad = yield from _by_rows_steps(
             module.softmax_backward, size, "x_grad", before, y=y.float(), y_grad=y_grad
@@ -250,24 +267,26 @@ def _cpu_blocks(enabled: bool) -> Iterator[None]:
         wp.config.enable_cpu_blocks = before
 
 
-def _tiles_steps(kernel: Any, width: int, threads: int) -> Steps:
+def _tiles_steps(kernel: Any, x: Tensor, threads: int, advice: str) -> Steps:
     import warp as wp
 
-    def program(*inputs: Any) -> Any:
-        y = warp_array(torch.zeros(x.shape), requires_grad=True)
+    def launch(inputs: Sequence[Any], before: Tensor) -> Any:
+        y = warp_array(before, requires_grad=True)
         wp.launch_tiled(kernel, dim=len(y), inputs=list(inputs), outputs=[y], block_dim=threads)
         return y
 
-    x, weight, bias = _rows_to_normalise(width), uniform(width), uniform(width)
+    def program(*inputs: Any) -> Any:
+        return launch(inputs, torch.zeros_like(x))
+
+    weight, bias = uniform(x.shape[1]), uniform(x.shape[1])
     with _cpu_blocks(threads > 1):
         run = WarpProgram(program, lambda x, w, b: _layer_norm(x) * w + b, x=x, weight=weight, bias=bias)
-        yield from run.backward_steps(
-            _circumstance(width, threads), _faulty_layer_norms(x.double(), weight, bias)
-        )
+        yield from run.backward_steps(advice, _faulty_layer_norms(x.double(), weight, bias))
+        inputs = [warp_array(each) for each in (x, weight, bias)]
+        from_zeros = warp_tensor(program(*inputs), "y")
+        yield Step(SOUND, try_on_garbage, "y", from_zeros, lambda y: warp_tensor(launch(inputs, y), "y"))
     for name in ("x", "weight", "bias"):
-        yield Step(
-            GRADIENT, run.expect_gradient, name, f"The values are right. {_circumstance(width, threads)}"
-        )
+        yield Step(GRADIENT, run.expect_gradient, name, f"The values are right. {advice}")
 
 
 def _faulty_layer_norms(x: Tensor, weight: Tensor, bias: Tensor) -> dict[str, Tensor]:
@@ -289,7 +308,7 @@ def _faulty_layer_norms(x: Tensor, weight: Tensor, bias: Tensor) -> dict[str, Te
 @staged
 def _tile_layer_norm(make_kernel: Any) -> Steps:
     require_function(make_kernel, "layer_norm_kernel")
-    for width, threads in [(5, 1), (600, 32)]:
+    for width, threads in [(8, 1), (600, 32)]:
         kernel = make_kernel(width)
         if kernel is None:
             raise WrongKind(f"`layer_norm_kernel({width})` returned None. End it by returning the kernel.")
@@ -298,7 +317,9 @@ def _tile_layer_norm(make_kernel: Any) -> Steps:
             raise Mistake(
                 "The kernel calls none of Warp's tile functions.", repair="Start with `wp.tile_load`."
             )
-        yield from _tiles_steps(kernel, width, threads)
+        yield from _tiles_steps(kernel, _rows_to_normalise(width), threads, _circumstance(width, threads))
+        if threads == 1:
+            yield from _tiles_steps(kernel, far_from_zero(4, width), threads, _CANCELS)
 
 
 EXERCISES = (

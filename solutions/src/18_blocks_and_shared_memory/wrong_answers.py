@@ -31,6 +31,12 @@ ANSWERS = {
                 "mine = x[row, 0]": "mine = -3.4e38",
             },
         ),
+        wrong("starts from -1e30", "starting value wins", {"x[row, 0];": "-1e30;"}),
+        wrong(
+            "starts from its own element",
+            "spare thread.*another starting value",
+            {"x[row, 0];": "x[row, t];"},
+        ),
     ],
     "missing-barrier": [
         wrong(
@@ -43,12 +49,30 @@ ANSWERS = {
         right(
             "waits between the calls", {LAST_WAIT: "", "    float result": f"    {WAIT}\n    float result"}
         ),
+        wrong(
+            "does not wait after reading",
+            (
+                "read it in the call on line \\d+ and thread \\d+ wrote it in the call on line.*float "
+                "mean = .*float result = "
+            ),
+            {
+                (
+                    "    GroupMemoryBarrierWithGroupSync();  // everyone has the total, so the slots may "
+                    "be used again\n"
+                ): ""
+            },
+        ),
     ],
     "tree-adjoint": [
         wrong("hands its own back", "only its own copy's", {ADJOINT: "total_grad"}),
         wrong("takes the adjoints for equal", "adjoints differ", {ADJOINT: "total_grad * cudaBlockDim().x"}),
         wrong("averages", "are averaged", {ADJOINT: f"{ADJOINT} / cudaBlockDim().x"}),
         right("negates twice", {ADJOINT: "-block_sum(-total_grad)"}),
+        wrong(
+            "the mean square minus the squared mean",
+            "cancellation",
+            {"block_sum(centred * centred) / width": "block_sum(v * v) / width - mean * mean"},
+        ),
     ],
     "one-atomic-a-block": [
         wrong(
@@ -63,6 +87,9 @@ ANSWERS = {
             {"c_grad.InterlockedAdd(k, part, old)": "c_grad[k] = c_grad[k] + part"},
         ),
         right("takes turns to add", {"t == 0": "t == k % cudaBlockDim().x"}),
+        wrong(
+            "thread k adds coefficient k", "5 coefficients and blocks of 4", {"if (t == 0)": "if (t == k)"}
+        ),
     ],
     "softmax-backward-by-blocks": [
         wrong("no tree", "its own part of d", {"block_sum(mine)": "mine"}),
@@ -89,6 +116,15 @@ ANSWERS = {
         right(
             "multiplies by a reciprocal",
             {"centred / wp.sqrt(variance + 1e-5)": "centred * (variance + 1e-5) ** -0.5"},
+        ),
+        wrong(
+            "the mean square minus the squared mean",
+            "cancellation",
+            {
+                "wp.tile_sum(centred * centred)[0] / float(width)": (
+                    "wp.tile_sum(row * row)[0] / float(width) - mean[0] * mean[0]"
+                )
+            },
         ),
     ],
 }

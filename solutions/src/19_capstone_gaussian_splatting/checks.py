@@ -19,6 +19,8 @@ from course_lib.verify import (
     Steps,
     expect,
     expect_no_race,
+    expect_unchanged,
+    random_seed,
     reference_vjp,
     require_function,
     require_slang_module,
@@ -67,12 +69,6 @@ def _expect_gradient(got: Tensor, right: Tensor, advice: str, suspects: dict[str
         expect(f"the gradient of the {name}", got[:, part], right[:, part], advice, parts)
 
 
-def _require_unchanged(handed: dict[str, Tensor], originals: dict[str, Tensor]) -> None:
-    for name, original in originals.items():
-        if not torch.equal(handed[name], original):
-            raise Mistake(f"Your answer changed its input `{name}`.", repair="Work on a local variable.")
-
-
 def _layers(
     splats: Tensor, rows: int, columns: int, falloff: Tensor | None = None, like_pow: bool = False
 ) -> Tensor:
@@ -98,7 +94,7 @@ def _splat_at(module: Any) -> Steps:
         (_splats(1, 160, 256, 10, 40), 160, 256),
         (_splats(2500, 1, 1), 1, 1),
     ]:
-        upstream = uniform(len(splats), rows, columns, 4) * _clear_of_rims(splats, rows, columns)
+        upstream = random_seed(len(splats), rows, columns, 4) * _clear_of_rims(splats, rows, columns)
         layers = partial(_layers, rows=rows, columns=columns)
         right, (right_gradient,) = reference_vjp(layers, [splats], upstream)
         exact = splats.double()
@@ -117,8 +113,7 @@ def _splat_at(module: Any) -> Steps:
         y, gradient = torch.zeros_like(upstream), torch.zeros_like(splats)
         with expect_no_race(advice=_SHARED):
             module.layers(splats=splats.clone(), y=y).launchRaw(**sizes)
-        advice = "The last axis holds alpha times red, green and blue, then alpha."
-        yield Step(VALUES, expect, "y", y, right, advice, suspects)
+        yield Step(VALUES, expect, "y", y, right, suspects=suspects)
         pairs = {"splats": (splats.clone(), gradient), "y": (y, upstream.clone())}
         yield Step(GRADIENT, _launch_backward, module.layers, pairs, sizes)
         _, (lossy,) = reference_vjp(partial(layers, like_pow=True), [splats], upstream)
@@ -144,7 +139,9 @@ def _reach(reach: Any) -> Steps:
             "Those are the lengths of the two axes, whichever way they point.": axes.norm(dim=2),
         }
         advice = "Give the half-width, then the half-height, of the smallest box around d = 3."
-        yield Step(VALUES, expect, "the reach", reach(splats.clone()), axes.norm(dim=1), advice, suspects)
+        handed = splats.clone()
+        yield Step(VALUES, expect, "the reach", reach(handed), axes.norm(dim=1), advice, suspects)
+        yield Step(SOUND, expect_unchanged, {"splats": handed}, {"splats": splats})
 
 
 def _require_integers(name: str, got: Any, shape: tuple[int, ...] | None) -> None:
@@ -181,7 +178,7 @@ def _tile_bins(tile_bins: Any) -> Steps:
             corners = {"low": low + shift, "high": high + shift}
             handed = {name: corner.clone() for name, corner in corners.items()}
             spans, members = unpack(tile_bins(*handed.values(), rows, columns, tile), "spans", "members")
-            yield Step(SOUND, _require_unchanged, handed, corners)
+            yield Step(SOUND, expect_unchanged, handed, corners)
             right = reference.overlaps(low + shift, high + shift, rows, columns, tile)
             picture = f"With {rows} rows, {columns} columns and tiles of {tile}"
             yield Step(VALUES, _expect_bins, spans, members, right, picture)
@@ -334,7 +331,7 @@ def _draw(module: Any) -> Steps:
         stops = torch.full(shape, -1, dtype=torch.int32)
         with expect_no_race(advice="Each thread should write its own pixel, and nothing else."):
             module.draw(**handed, image=image, left=left, stops=stops).launchRaw(**scene.sizes)
-        yield Step(SOUND, _require_unchanged, handed, inputs)
+        yield Step(SOUND, expect_unchanged, handed, inputs)
         if at := _first_pixel(image.isnan().any(dim=2)):
             raise Mistake(
                 f"`image{list(at)}` is NaN, as it was before the launch.",
@@ -381,7 +378,7 @@ def _walk_back(module: Any) -> Steps:
     require_slang_module(module, "walking")
     for scene in _scenes():
         shape = scene.rows, scene.columns
-        upstream = uniform(*shape, 3) * _clear_of_rims(scene.splats, *shape).all(dim=0)
+        upstream = random_seed(*shape, 3) * _clear_of_rims(scene.splats, *shape).all(dim=0)
         _, (right,) = reference_vjp(scene.image_up_to_stops, [scene.splats], upstream)
         stops = scene.stops()
         inputs = {**scene.bins, "left": scene.left_at(stops).float(), "stops": stops, "image_grad": upstream}
@@ -389,7 +386,7 @@ def _walk_back(module: Any) -> Steps:
         splats, gradient = scene.splats.clone(), torch.zeros_like(scene.splats)
         with expect_no_race(advice=_SHARED):
             module.walk_back(splats=(splats, gradient), **handed).launchRaw(**scene.sizes)
-        yield Step(SOUND, _require_unchanged, handed | {"splats": splats}, inputs | {"splats": scene.splats})
+        yield Step(SOUND, expect_unchanged, handed | {"splats": splats}, inputs | {"splats": scene.splats})
         if not scene.advice:
             suspects = _faulty_gradients(scene, upstream)
         elif (is_clear := splats[:, 9:] == 0).any():
@@ -446,6 +443,7 @@ EXERCISES = (
         title="Walk one pixel back",
         answer="pixel_backward",
         points=2,
+        by_hand=True,
         verify=_pixel_backward,
         hints=(
             "Follow one row of the table from left to right. Each of its columns is one line.",

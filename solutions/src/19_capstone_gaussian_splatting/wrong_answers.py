@@ -3,15 +3,16 @@ from course_lib.verify import right, wrong
 BY_SORTING = """
 def tile_bins(low, high, rows, columns, tile):
     down, across = -(-rows // tile), -(-columns // tile)
-    limit = torch.tensor([across, down])
+    limit = torch.tensor([across, down], device=low.device)
     first = (low / tile).floor().long().clamp(min=0).minimum(limit)
     sides = (high / tile).ceil().long().clamp(min=0).minimum(limit) - first
     areas = sides.prod(dim=1)
     owners = torch.repeat_interleave(areas)
-    place, width = torch.arange(len(owners)) - (areas.cumsum(0) - areas)[owners], sides[owners, 0]
+    place = torch.arange(len(owners), device=low.device) - (areas.cumsum(0) - areas)[owners]
+    width = sides[owners, 0]
     tiles = (first[owners, 1] + place // width) * across + first[owners, 0] + place % width
     tiles, order = tiles.sort(stable=True)
-    edges = torch.searchsorted(tiles, torch.arange(down * across + 1))
+    edges = torch.searchsorted(tiles, torch.arange(down * across + 1, device=low.device))
     return torch.stack([edges[:-1], edges[1:]], dim=1).view(down, across, 2), owners[order]
 """
 
@@ -33,6 +34,7 @@ ANSWERS = {
         ),
         wrong("loadOnce", "race.*adds atomically", {"splats[s, 9]": "splats.loadOnce(uint2(s, 9))"}),
         right("max", {CUT: "", "(exp(-0.5 * d2) - exp(-4.5))": "max(exp(-0.5 * d2) - exp(-4.5), 0.0)"}),
+        wrong("rounds the floor", "tolerance for that value was [-e.\\d]+\\.$", {"exp(-4.5)": "0.011"}),
     ],
     "splat-reach": [
         wrong("adds the axes", "rectangle around", {REACH: "first.abs() + second.abs()"}),
@@ -70,6 +72,7 @@ ANSWERS = {
             },
         ),
         right("by sorting", source=BY_SORTING),
+        wrong("edges on the CPU", "`torch.arange` puts a tensor on the CPU", {", device=low.device": ""}),
     ],
     "one-pixel-back": [
         wrong("divides last", "Divide first", {UNDO: "", MIX: f"{MIX}\n{UNDO}"}),
@@ -127,6 +130,11 @@ ANSWERS = {
                 "dot(seed, paint.rgb - behind)": "(dot(seed, paint.rgb) - behind)",
                 "paint.a * (paint.rgb - behind)": "paint.a * (dot(seed, paint.rgb) - behind)",
             },
+        ),
+        wrong(
+            "skips a pixel whose red seed is 0",
+            "gradient of the colours",
+            {"    float T = left": "    if (seed.r == 0.0) return;\n    float T = left"},
         ),
     ],
 }

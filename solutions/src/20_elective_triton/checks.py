@@ -13,7 +13,7 @@ from course_lib.verify import (
     Steps,
     audit_steps,
     expect,
-    launches,
+    random_seed,
     reference_vjp,
     require_function,
     staged,
@@ -22,13 +22,17 @@ from course_lib.verify import (
 
 from .runner import backward_inputs, run_attention, run_kernel
 
-_UNDEFINED = "During a check, a load with no `other` puts NaN into its masked lanes."
+_UNDEFINED = "During a check, NaN fills what is never stored, and the masked lanes of a load with no `other`."
+
+
+def _expect(name: str, got: Tensor, right: Tensor, circumstance: str, suspects: dict[str, Tensor]) -> None:
+    expect(name, got, right, f"{circumstance} {_UNDEFINED}" if got.isnan().any() else circumstance, suspects)
 
 
 @staged
 def _triton_cube(kernel: Any) -> Steps:
     for n, block in [(8, 8), (13, 8), (1, 4), (2051, 256)]:
-        x, y_grad = uniform(n), uniform(n)
+        x, y_grad = uniform(n), random_seed(n)
         x[1:2] = 0
         inputs = {"x": x, "y_grad": y_grad}
         (got,) = run_kernel(kernel, -(-n // block), inputs, {"x_grad": (n,)}, n=n, BLOCK=block).outputs
@@ -37,15 +41,15 @@ def _triton_cube(kernel: Any) -> Steps:
             "The upstream gradient has been left out.": 3 * x * x,
             "That uses the cube itself, and not its slope.": x**3 * y_grad,
         }
-        advice = f"`n` was {n}, and `BLOCK` {block}. An element that is never stored stays NaN."
-        yield Step(GRADIENT, expect, "x_grad", got, right, advice, suspects)
+        advice = f"`n` was {n}, and `BLOCK` {block}."
+        yield Step(GRADIENT, _expect, "x_grad", got, right, advice, suspects)
 
 
 def _log_sum_exp_of(kernel: Any, x: Tensor, advice: str, suspects: dict[str, Tensor]) -> None:
     (rows, n), (row_stride, column_stride) = x.shape, x.stride()
     sizes = {"n": n, "row_stride": row_stride, "column_stride": column_stride, "BLOCK": _block_for(n)}
     (got,) = run_kernel(kernel, rows, {"x": x}, {"lse": (rows,)}, **sizes).outputs
-    expect("lse", got, x.double().logsumexp(dim=1), advice, suspects)
+    _expect("lse", got, x.double().logsumexp(dim=1), advice, suspects)
 
 
 def _block_for(n: int) -> int:
@@ -62,11 +66,11 @@ def _triton_logsumexp(kernel: Any) -> Steps:
         VALUES, _log_sum_exp_of, kernel, x, "These were small scores, contiguous, in whole blocks.", suspects
     )
 
-    for x in (uniform(3, 5), uniform(1, 1), uniform(2, 2051)):
+    for x in (uniform(3, 5), uniform(1, 1), uniform(2, 2051), uniform(1, 70_001)):
         n = x.shape[1]
         with_zeros = torch.nn.functional.pad(x, (0, _block_for(n) - n))
         counted = "The masked lanes count as scores of 0, so each adds to the sum."
-        advice = f"Whole blocks were right, and these rows have {n} columns. {_UNDEFINED}"
+        advice = f"Whole blocks were right, and these rows have {n} columns."
         yield Step(VALUES, _log_sum_exp_of, kernel, x, advice, {counted: with_zeros.logsumexp(dim=1)})
 
     for x in (uniform(5, 3).T, uniform(3, 20)[:, 1:15:2]):
@@ -90,12 +94,9 @@ def _softmax(x: Tensor) -> Tensor:
 
 
 def _expect_softmax_gradient(result: Tensor, x: Tensor, y_grad: Tensor, y: Tensor, right: Tensor) -> None:
-    before = len(launches())
     (got,) = torch.autograd.grad(result, x, y_grad.clone(), allow_unused=True)
     if got is None:
         raise Mistake("`backward` returned None. It should return the gradient of `x`.")
-    if len(launches()) == before:
-        raise Mistake("`backward` launched no kernel.", repair="This exercise asks for one to do the work.")
     suspects = {
         "The mean is never subtracted, as though the denominator were a constant.": y * y_grad,
         "Each weight is compared only with itself. The mean is a sum over the whole row.": (
@@ -106,15 +107,22 @@ def _expect_softmax_gradient(result: Tensor, x: Tensor, y_grad: Tensor, y: Tenso
     n = x.shape[1]
     advice = f"The rows have {n} columns."
     if n == 7:
-        advice = f"Whole blocks were right. {advice} What do the masked lanes hold? {_UNDEFINED}"
-    expect("the gradient of x", got, right, advice, suspects)
+        advice = f"Whole blocks were right. {advice}"
+    _expect("the gradient of x", got, right, advice, suspects)
 
 
 @staged
 def _triton_softmax(softmax: Any) -> Steps:
     require_function(softmax, "Softmax.apply")
-    for x in (uniform(3, 8), uniform(3, 7), uniform(1, 1), uniform(2, 2051), uniform(5, 6) + 300):
-        y_grad = uniform(*x.shape)
+    for x in (
+        uniform(3, 8),
+        uniform(3, 7),
+        uniform(1, 1),
+        uniform(2, 2051),
+        uniform(1, 70_001),
+        uniform(5, 6) + 300,
+    ):
+        y_grad = random_seed(*x.shape)
         y, (right,) = reference_vjp(_softmax, [x], y_grad)
         result = softmax(x.requires_grad_())
         yield Step(VALUES, expect, "y", result, y)
@@ -140,26 +148,31 @@ def _attention_cases() -> Iterator[tuple[dict[str, Tensor], int, str]]:
             32,
             16,
             16,
-            "One tile was right, and this table has four. Is each tile's share added to the others?",
+            "One tile was right, and this table has four.",
         ),
-        (21, 16, 16, f"Whole blocks were right, and 21 tokens end in a partial one. {_UNDEFINED}"),
+        (21, 16, 16, "Whole blocks were right, and 21 tokens end in a partial one."),
         (70, 16, 16, "Up to two blocks were right, and this was 70 tokens in blocks of 16."),
         (40, 32, 16, "A width of 16 was right, and this one is 32, in blocks of 16."),
         (40, 16, 32, "Blocks of 16 were right, and these are of 32."),
     ]:
         q, k, v, y_grad = (uniform(n, width, low=-1, high=1) for _ in range(4))
+        y_grad[2::9] = 0
         yield backward_inputs(q, k, v, y_grad), block, novelty
     yield backward_inputs(*(_eighths(1) for _ in range(4))), 16, "This was a single token."
     for sign in (-1, 1):
         q, k = _eighths(19), _eighths(19)
         q[:, 0], k[:, 0] = 128, sign
-        novelty = (
-            f"Small scores were right, and these are all near {128 * sign}. Is `lse` subtracted before the "
-            "exponential?"
-        )
+        novelty = f"Small scores were right, and these are all near {128 * sign}."
         if sign < 0:
-            novelty += " And a spare key scores 0: what weight does that give it?"
+            novelty += " A spare key scores 0, which is far more."
         yield backward_inputs(q, k, uniform(19, 16), uniform(19, 16)), 16, novelty
+
+
+def _tiles(inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+    """The weights and the scores' adjoint."""
+    q, k, v, y_grad, lse, mean = (each.double() for each in inputs.values())
+    weights = (q @ k.T - lse[:, None]).exp()
+    return weights, weights * (y_grad @ v.T - mean[:, None])
 
 
 def _faulty_tiles(inputs: dict[str, Tensor]) -> dict[str, tuple[Tensor, Tensor]]:
@@ -197,7 +210,11 @@ def _triton_queries(kernel: Any) -> Steps:
             k = inputs["k"].double()
             suspects = {cause: scores_grad @ k for cause, (_, scores_grad) in _faulty_tiles(inputs).items()}
             suspects["Nothing is added to `q_grad` in the loop."] = torch.zeros_like(k)
-        yield Step(GRADIENT, expect, "q_grad", got, _right_gradients(inputs)[0], novelty, suspects)
+        elif len(got) == 2 * block:
+            _, scores_grad = _tiles(inputs)
+            last = scores_grad[:, block:] @ inputs["k"][block:].double()
+            suspects["Only the last tile's share is kept. Each must be added to the others."] = last
+        yield Step(GRADIENT, _expect, "q_grad", got, _right_gradients(inputs)[0], novelty, suspects)
 
 
 @staged
@@ -208,18 +225,18 @@ def _triton_keys(kernel: Any) -> Steps:
         k_suspects = {"`k_grad` has the values' gradient. Are the outputs the other way round?": right_v}
         v_suspects = {}
         if len(k_grad) == block:
-            q, k, v, y_grad, lse, mean = (each.double() for each in inputs.values())
-            weights = (q @ k.T - lse[:, None]).exp()
+            q, y_grad = inputs["q"].double(), inputs["y_grad"].double()
+            weights, scores_grad = _tiles(inputs)
             untransposed = (
                 "The product sums over the tile's keys. Transpose the tile, to sum over its queries."
             )
-            k_suspects[untransposed] = (weights * (y_grad @ v.T - mean[:, None])) @ q
+            k_suspects[untransposed] = scores_grad @ q
             k_suspects |= {
                 cause: scores_grad.T @ q for cause, (_, scores_grad) in _faulty_tiles(inputs).items()
             }
             v_suspects[untransposed] = weights @ y_grad
-        yield Step(GRADIENT, expect, "k_grad", k_grad, right_k, novelty, k_suspects)
-        yield Step(GRADIENT, expect, "v_grad", v_grad, right_v, novelty, v_suspects)
+        yield Step(GRADIENT, _expect, "k_grad", k_grad, right_k, novelty, k_suspects)
+        yield Step(GRADIENT, _expect, "v_grad", v_grad, right_v, novelty, v_suspects)
 
 
 EXERCISES = (

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from course_lib.frameworks.triton import Access, traced
+from course_lib.frameworks.triton import Access, race_among, traced
 from course_lib.verify import Mistake, WrongKind
 
 
@@ -42,9 +42,6 @@ def run_kernel(
     written = {run.names[each.tensor] for each in accesses if each.kind != "load"}
     if changed := written & inputs.keys():
         raise Mistake(f"The kernel writes to its input `{min(changed)}`. Store only to the outputs.")
-    if race := first_race(accesses):
-        repair = "Let each program own a different block of each output, and store it once."
-        raise Mistake(race, "That is a race: on a GPU, the programs run at once.", repair)
     for name in outputs:
         kinds = {each.kind for each in accesses if run.names[each.tensor] == name}
         if not kinds - {"load"}:
@@ -61,28 +58,12 @@ def _is_used_before_it_is_stored(run: Run, name: str) -> bool:
     return next(each.kind for each in run.accesses if run.names[each.tensor] == name) != "store"
 
 
-def first_race(accesses: Sequence[Access]) -> str | None:
-    """Two programs of one launch that use one element, unless both load it or both are atomic."""
-    written = {each.tensor for each in accesses if each.kind != "load"}
-    earlier: dict[tuple[str, int], set[tuple[int, str]]] = {}
-    for access in (each for each in accesses if each.tensor in written):
-        for offset in access.offsets.tolist():
-            uses = earlier.setdefault((access.tensor, offset), set())
-            for program, kind in sorted(uses):
-                if program != access.program[0] and (kind != access.kind or kind == "store"):
-                    return (
-                        f"Programs {program} and {access.program[0]} both use offset {offset} of "
-                        f"`{access.tensor}`, and at least one writes it."
-                    )
-            uses.add((access.program[0], access.kind))
-    return None
-
-
 def race_in(launch: Callable[[], object]) -> str | None:
     """Calls `launch`, which makes one launch with a grid of one axis, and describes its first race, if any."""
     with traced() as accesses:
         launch()
-    return first_race(accesses)
+    found = race_among(accesses)
+    return found.seen if found else None
 
 
 def run_attention(kernel: Any, inputs: Mapping[str, Tensor], outputs: Sequence[str], block: int = 16) -> Run:

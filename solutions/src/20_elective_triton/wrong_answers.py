@@ -40,18 +40,76 @@ ANSWERS = {
             "overwrites the seed", "writes to its input `y_grad`", {"store(x_grad_ptr": "store(y_grad_ptr"}
         ),
         wrong("has no decorator", "Is `@triton.jit` there", {"@triton.jit\n": ""}),
-        wrong("uses a power", r"unsupported operand.*x \*\* 2", {"x * x": "x ** 2"}),
+        wrong("uses a power", "__pow__.*x \\*\\* 2", {"x * x": "x ** 2"}),
         right("fills the masked lanes", {"offsets, mask=inside)": "offsets, inside, 1.0)"}),
+        wrong(
+            "appends to a list",
+            "compiler refuses.*no attribute append.*factors.append",
+            {
+                "    tl.store(x_grad_ptr + offsets, 3 * x * x * y_grad, mask=inside)": (
+                    "    factors = [x, x]\n"
+                    "    factors.append(y_grad)\n"
+                    "    tl.store(x_grad_ptr + offsets, 3 * factors[0] * factors[1] * factors[2], "
+                    "mask=inside)"
+                )
+            },
+        ),
+        wrong(
+            "a plain global",
+            "compiler refuses.*global variable POWER",
+            {"@triton.jit": "POWER = 3\n\n\n@triton.jit", "3 * x * x": "POWER * x * x"},
+        ),
+        wrong(
+            "a lambda",
+            "compiler refuses.*Lambda.*At line \\d+:\\n    slope = ",
+            {
+                "    tl.store(x_grad_ptr + offsets, 3 * x * x * y_grad, mask=inside)": (
+                    "    slope = lambda x: 3 * x * x\n"
+                    "    tl.store(x_grad_ptr + offsets, slope(x) * y_grad, mask=inside)"
+                )
+            },
+        ),
+        wrong(
+            "branches on a block",
+            "compiler refuses.*ambiguous",
+            {
+                "    tl.store(x_grad_ptr + offsets, 3 * x * x * y_grad, mask=inside)": (
+                    "    if inside:\n        tl.store(x_grad_ptr + offsets, 3 * x * x * y_grad, mask=inside)"
+                )
+            },
+        ),
+        wrong(
+            "a block size that is no constant",
+            "compiler refuses.*`BLOCK: tl.constexpr`",
+            {"BLOCK: tl.constexpr": "BLOCK", "arange(0, BLOCK)": "arange(0, int(BLOCK))"},
+        ),
+        right(
+            "a constant global",
+            {"@triton.jit": "POWER = tl.constexpr(3)\n\n\n@triton.jit", "3 * x * x": "POWER * x * x"},
+        ),
     ],
     "triton-logsumexp": [
         wrong("keeps the zeros", "masked lanes count as scores of 0", {'-float("inf")': "0.0"}),
-        wrong("drops other", "no `other` puts NaN", {', other=-float("inf")': ""}),
+        wrong("drops other", "a load with no `other`", {', other=-float("inf")': ""}),
         wrong("ignores the column stride", "column stride is ignored", {" * column_stride": ""}),
         wrong("ignores the row stride", r"strides \(1, 3\)", {"row * row_stride": "row * n"}),
         wrong("takes nothing out", "near 300", {"tl.max(x, axis=0)": "0.0"}),
         wrong("never adds the maximum back", "never added back", {"top + ": ""}),
         right(
             "masks after the load", {', other=-float("inf"))': ")\n    x = tl.where(columns < n, x, -1e30)"}
+        ),
+        wrong(
+            "Python's logarithm",
+            "compiler refuses.*`tl.log`",
+            {"@triton.jit": "import math\n\n\n@triton.jit", "tl.log(": "math.log("},
+        ),
+        right(
+            "Python's infinity, and `and`",
+            {
+                "@triton.jit": "import math\n\n\n@triton.jit",
+                '-float("inf")': "-math.inf",
+                "mask=columns < n": "mask=columns < n and columns >= 0",
+            },
         ),
     ],
     "triton-softmax": [
@@ -60,12 +118,16 @@ ANSWERS = {
         wrong(
             "takes a plain mean", "not weighted", {"tl.sum(y * y_grad, axis=0)": "tl.sum(y_grad, axis=0) / n"}
         ),
-        wrong("keeps minus infinity", "What do the masked lanes hold", {"other=0.0": 'other=-float("inf")'}),
-        wrong("drops other", "no `other` puts NaN", {", other=0.0": ""}),
+        wrong(
+            "keeps minus infinity",
+            "Whole blocks were right. The rows have 7",
+            {"other=0.0": 'other=-float("inf")'},
+        ),
+        wrong("drops other", "a load with no `other`", {", other=0.0": ""}),
         wrong("assumes a contiguous seed", "Pass the strides", {"*y_grad.stride()": "n, 1"}),
         wrong(
             "uses PyTorch",
-            "launched no kernel",
+            "gradient does not come from a kernel",
             {KERNEL_LAUNCH: "x_grad = y * (y_grad - (y * y_grad).sum(1, keepdim=True))"},
         ),
         wrong(
@@ -76,6 +138,23 @@ ANSWERS = {
         right(
             "makes the seed contiguous",
             {"y, y_grad, x_grad, n, *y_grad.stride()": "y, y_grad.contiguous(), x_grad, n, n, 1"},
+        ),
+        wrong(
+            "shares one element",
+            "programs 0 and 1 both use offset 0 of `mean_ptr`",
+            {
+                "x_grad_ptr, n,": "x_grad_ptr, mean_ptr, n,",
+                "x_grad, n,": "x_grad, y.new_empty(1), n,",
+                "    mean = tl.sum(y * y_grad, axis=0)": (
+                    "    tl.store(mean_ptr, tl.sum(y * y_grad, axis=0))\n    mean = tl.load(mean_ptr)"
+                ),
+            },
+        ),
+        wrong("a fixed block", "70001 columns", {"triton.next_power_of_2(n)": "4096"}),
+        wrong(
+            "a gradient on the CPU",
+            "`torch.empty` puts a tensor on the CPU",
+            {"torch.empty_like(y)": "torch.empty(rows, n)"},
         ),
     ],
     "triton-queries": [
@@ -96,9 +175,34 @@ ANSWERS = {
                 "tl.exp(scores - lse[:, None])": "tl.where(keys[None, :] < n, tl.exp(scores - lse[:, None]), 0.0)",
             },
         ),
+        wrong(
+            "continue",
+            "compiler refuses.*Continue",
+            {
+                "for start in range(0, n, BLOCK):": (
+                    "for start in range(0, n + BLOCK, BLOCK):\n        if start >= n:\n            continue"
+                )
+            },
+        ),
+        wrong(
+            "starts from a number",
+            "compiler refuses.*Loop-carried variable q_grad",
+            {"tl.zeros((BLOCK, WIDTH), tl.float32)": "0.0"},
+        ),
+        wrong("starts from float16", "compiler refuses.*fp16", {"tl.float32": "tl.float16"}),
+        wrong(
+            "makes an int of n",
+            "compiler refuses.*int\\(\\) argument",
+            {
+                "@triton.jit": "import math\n\n\n@triton.jit",
+                "for start in range(0, n, BLOCK):": (
+                    "for tile in range(math.floor((int(n) - 1) / BLOCK) + 1):\n        start = tile * BLOCK"
+                ),
+            },
+        ),
     ],
     "triton-keys": [
-        wrong("shares the outputs between programs", "Programs 0 and 1.*That is a race", source=BY_QUERIES),
+        wrong("shares the outputs between programs", "programs 0 and 1.*That is a race", source=BY_QUERIES),
         wrong(
             "does not transpose for the keys", "k_grad.*Transpose", {"tl.trans(scores_grad)": "scores_grad"}
         ),
@@ -119,6 +223,29 @@ ANSWERS = {
                 "tl.trans(scores_grad)": "scores_grad",
                 "tl.trans(weights)": "weights",
             },
+        ),
+        wrong(
+            "break",
+            "compiler refuses.*Break",
+            {
+                "for start in range(0, n, BLOCK):": "start = 0\n    while True:",
+                "tl.trans(weights), y_grad)": (
+                    "tl.trans(weights), y_grad)\n"
+                    "        start += BLOCK\n"
+                    "        if start >= n:\n"
+                    "            break"
+                ),
+            },
+        ),
+        wrong(
+            "a list of starts",
+            "compiler refuses.*interpreted as an integer",
+            {"for start in range(0, n, BLOCK):": "for start in list(range(0, n, BLOCK)):"},
+        ),
+        wrong(
+            "a width that is no constant",
+            "`WIDTH: tl.constexpr` in its signature",
+            {"WIDTH: tl.constexpr": "WIDTH"},
         ),
     ],
 }

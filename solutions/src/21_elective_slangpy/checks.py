@@ -17,6 +17,7 @@ from course_lib.verify import (
     expect,
     expect_gradients,
     launches,
+    random_seed,
     reference_vjp,
     require_function,
     slang_pow,
@@ -79,8 +80,7 @@ def _slangpy_port(module: Any) -> Steps:
             "y",
             torch.from_numpy(result.to_numpy()),
             y,
-            "The order is `x`, `height`, `width`.",
-            suspects,
+            suspects=suspects,
         )
         yield Step(GRADIENT, _run_backward, module, *inputs, width, result=result)
         constant = "It is being treated as a constant. Only `width` should be `no_diff`."
@@ -115,7 +115,7 @@ def _slangpy_backward(backward: Any) -> Steps:
         expect("x_grad", got, right, advice, suspects)
 
     for n in (7, 1, 2051):
-        yield Step(GRADIENT, compare, uniform(n), uniform(n))
+        yield Step(GRADIENT, compare, uniform(n), random_seed(n))
     # These are short, since a faulty answer reads as far again beyond its copy.
     advice = "Contiguous tensors were right, and this `{}` has a stride of {}."
     yield Step(GRADIENT, compare, uniform(16)[::2], uniform(8), advice.format("x", 2))
@@ -169,6 +169,7 @@ EXERCISES = (
         answer="square_backward",
         points=2,
         framework="slangpy",
+        cpu_only=True,
         verify=_slangpy_backward,
         hints=(
             "There is one fault on each of the first two lines, and each was one of the three trials.",
@@ -182,6 +183,7 @@ EXERCISES = (
         answer="Scaled.apply",
         points=3,
         framework="slangpy",
+        cpu_only=True,
         verify=_slangpy_function,
         hints=(
             "`forward` saves both inputs, uploads them, calls the function and downloads its result.",

@@ -36,16 +36,17 @@ def resumable(code: Code, name: str, text: str, pausing: set[str]) -> str:
         {f"Frame_{found[1]} call_{found[1]}" for found in pauses.values() if found[1] != BARRIER}
     )
     sites = {row: function.first_line + 3 + row for row in pauses}
+    is_kernel = name.startswith("__kernel__")
     for row, line in enumerate(lines):
         if row in pauses and (found := call.search(line)):
-            line = _pause(line, found, sites[row])
+            line = _pause(line, found, sites[row], is_kernel)
         line = re.sub(r"\breturn (?!true;)(.*);$", r"frame.result = \1; return;", line)
         lines[row] = re.sub(r"\breturn;$", "return false;", line)
 
     # A kernel's arguments are the same for every thread, so it is given them at each resumption.
     parameters = "".join(f", {type_} {parameter}" for type_, parameter in function.parameters)
     start = ""
-    if not name.startswith("__kernel__"):
+    if not is_kernel:
         copies = "".join(f"frame.{parameter} = {parameter}; " for _, parameter in function.parameters)
         start = f"INLINE void start_{name}(Frame_{name}& frame{parameters}) {{ frame.site = 0; {copies}}}\n"
         kept, parameters = function.parameters + kept, ""
@@ -60,6 +61,7 @@ def resumable(code: Code, name: str, text: str, pausing: set[str]) -> str:
             opening,
             *(f"auto& {local} = frame.{local};" for _, local in kept),
             *(f"{type_} {local};" for type_, local in passing),
+            "CALLING(0)" if is_kernel else "",
             f"switch (frame.site) {{ {cases}}}",
             *(mark + indent + line for mark, indent, line in zip(marks, indents, lines, strict=True)),
             "return false;\n}\n",
@@ -67,7 +69,7 @@ def resumable(code: Code, name: str, text: str, pausing: set[str]) -> str:
     )
 
 
-def _pause(line: str, call: re.Match[str], site: int) -> str:
+def _pause(line: str, call: re.Match[str], site: int, is_kernel: bool) -> str:
     callee = call[1]
     if callee == BARRIER:
         return f"frame.site = {site}; frame.inner = nullptr; return true; at_{site}:;"
@@ -81,9 +83,12 @@ def _pause(line: str, call: re.Match[str], site: int) -> str:
     frame = f"frame.call_{callee}"
     arguments = line[call.end() : end - 1]
     before, after = line[: call.start()], line[end:]
+    resume = f"if (resume_{callee}({frame})) return true;"
+    if is_kernel:
+        resume = f"CALLING({site}) {resume} CALLING(0)"
     return (
         f"start_{callee}({', '.join(filter(None, [frame, arguments]))}); "
-        f"frame.site = {site}; frame.inner = &{frame}; at_{site}: if (resume_{callee}({frame})) return true; "
+        f"frame.site = {site}; frame.inner = &{frame}; at_{site}: {resume} "
         + (f"{before}{frame}.result{after}" if before or after != ";" else "")
     )
 

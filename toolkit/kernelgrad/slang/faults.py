@@ -52,13 +52,17 @@ def explain(
         else:
             labelled = {each.label: tensor for each, tensor in zip(tensors, arguments.tensors, strict=True)}
             element = races.tensor_element(labelled, place)
-        accesses = [(name(other), other_kind, find_line(other_site)), (name(thread), kind, find_line(site))]
+        other_call, call = divmod(fault[9], 1 << 32)
+        accesses = [
+            races.Access(name(other), other_kind, find_line(other_site), find_line(other_call)),
+            races.Access(name(thread), kind, find_line(site), find_line(call)),
+        ]
         same_block = other >= thread - in_block
         return races.race(title, element, accesses, same_block, is_shared)
     if cause == NO_RECORDS:
         return MemoryError(f"{title} touches too much memory for the race check. Check a smaller launch.")
     line = find_line(site)
-    error = _error(fault, title, tensors, arguments, _coordinates(thread, block, grid), line)
+    error = _error(fault, title, tensors, arguments, _coordinates(thread, block, grid), line, bool(shared))
     return type(error)(f"{error}\n{line.quoted()}") if line else error
 
 
@@ -69,6 +73,7 @@ def _error(
     arguments: Arguments,
     thread: list[int],
     line: Line | None,
+    shares_memory: bool,
 ) -> Exception:
     cause, _, _, subject, count, *index = fault
     where = f"{title}, {_thread_name(thread)},"
@@ -110,13 +115,17 @@ def _error(
         )
     verb = {READ: "read", WRITE: "wrote", UPDATE: "updated"}[cause]
     access = f"{verb} {label}[{', '.join(map(str, index[:count]))}]"
-    return IndexError(
-        f"{where} {access}, but {label} {_why(tensors[subject], tensor, index[:count], thread, line)}"
-    )
+    why = _why(tensors[subject], tensor, index[:count], thread, line, shares_memory)
+    return IndexError(f"{where} {access}, but {label} {why}")
 
 
 def _why(
-    parameter: Parameter, tensor: torch.Tensor, index: list[int], thread: list[int], line: Line | None
+    parameter: Parameter,
+    tensor: torch.Tensor,
+    index: list[int],
+    thread: list[int],
+    line: Line | None,
+    shares_memory: bool,
 ) -> str:
     shape = tuple(tensor.shape)
     outside = [d for d, (i, size) in enumerate(zip(index, shape, strict=False)) if not 0 <= i < size]
@@ -135,6 +144,11 @@ def _why(
     axis = outside[0]
     name = parameter.label.removesuffix(".grad")
     if line and index[axis] in thread and (variable := _unguarded(line, name, axis)):
+        if shares_memory:
+            return (
+                f"{has}. A spare thread must still reach every barrier, so it cannot return. Where "
+                f"{variable} >= {name}.size({axis}), skip the access, and give the thread another starting value."
+            )
         return f"{has}. Is the guard '{variable} >= {name}.size({axis})'?"
     return f"{has}."
 

@@ -108,6 +108,8 @@ def _hint(message: str, texts: dict[str, str], build: Path) -> str | None:
     # `float** p` declares a pointer.
     if re.search(r"[\w)\]]\s*\*\*", re.sub(r"\b(?:void|float|double|half|u?int)\d?\s*\*\*", "", line)):
         return f"Slang has no ** operator (line {number}). Write x * x, exp(x) or pow(x, y)."
+    if "^" in line and re.search(r"'\^'|operator\^", message):
+        return f"`^` is no power: it works on the bits of integers (line {number}). Write x * x or pow(x, y)."
     written = [(n, code.strip()) for n, code in enumerate(earlier, 1) if code.strip()]
     last, previous = written[-1] if written else (0, "")
     ahead = line[: int(place[3]) - 1].strip()

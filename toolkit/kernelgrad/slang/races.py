@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 
@@ -21,16 +22,26 @@ class MissedBarrier(RuntimeError):
     """Only some of a block's threads reached a barrier."""
 
 
-def race(
-    title: str, element: str, accesses: list[tuple[str, int, Line | None]], same_block: bool, is_shared: bool
-) -> Race:
-    """Each access is a thread's name, the kind and the line, the earlier one first."""
-    deeds = " and ".join(f"{thread} {_VERBS[kind]}" for thread, kind, _ in accesses)
+class Access(NamedTuple):
+    thread: str
+    kind: int
+    line: Line | None
+    call: Line | None
+    """The kernel's line, if the access is in a function that has a barrier."""
+
+
+def race(title: str, element: str, accesses: list[Access], same_block: bool, is_shared: bool) -> Race:
+    """The access that ran earlier comes first."""
+    calls = {access.call.number for access in accesses if access.call}
+    if len(calls) == 2:
+        # One thread ran on into the next call, while the other was still in the first.
+        accesses = sorted(accesses, key=lambda access: access.call.number if access.call else 0)
+    deeds = " and ".join(_deed(access, names_its_call=len(calls) == 2) for access in accesses)
     apart = (
         "with no barrier between them" if same_block else "in different blocks, which no barrier can order"
     )
     if is_shared:
-        both_write = all(kind == _WRITE for _, kind, _ in accesses)
+        both_write = all(access.kind == _WRITE for access in accesses)
         repair = "Put GroupMemoryBarrierWithGroupSync() between the two"
         repair += ", or let only one thread write it." if both_write else "."
     elif ".grad[" in element:
@@ -39,8 +50,18 @@ def race(
         )
     else:
         repair = "Give each element to one thread, or make a sum with InterlockedAdd and read it in a later launch."
-    quotes = [f"  {thread}: {line.quoted().strip()}" for thread, _, line in accesses if line]
+    quotes = [
+        f"  {access.thread}: {line.quoted().strip()}"
+        for access in accesses
+        for line in (access.line, access.call if len(calls) == 2 else None)
+        if line
+    ]
     return Race("\n".join([f"{title} has a race on {element}: {deeds}, {apart}. {repair}", *quotes]))
+
+
+def _deed(access: Access, names_its_call: bool) -> str:
+    deed = f"{access.thread} {_VERBS[access.kind]}"
+    return f"{deed} in the call on line {access.call.number}" if names_its_call and access.call else deed
 
 
 def missed_barrier(title: str, threads: list[tuple[str, list[Line]]]) -> MissedBarrier:

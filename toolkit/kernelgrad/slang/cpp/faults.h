@@ -30,6 +30,7 @@ INLINE T* watched(Cause access, T* place) {
 
 // A checked build keeps the running line in Worker::site. A function hands its caller's line back.
 #define AT(number) if (CHECKED) site = number;
+#define CALLING(number) if (RACES) call = number;
 struct Caller {
     int &site, before;
     INLINE Caller(int& site) : site(site), before(site) {}

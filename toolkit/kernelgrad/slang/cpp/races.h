@@ -7,7 +7,7 @@
 struct Access {
     int64_t thread;    // from 1, or 0 for none
     uint32_t barriers; // how many the worker had passed
-    int site;
+    int site, call;
 };
 struct Cell { Access by_kind[3]; };
 
@@ -59,7 +59,7 @@ void watch_shared(int variable, const void* start, size_t bytes, size_t element_
 void watch(Cause kind, const void* place, size_t bytes) {
     Worker& worker = *current;
     if (!worker.regions) add_tensors(worker);
-    const Access now = {worker.thread_number() + 1, worker.barriers, worker.site};
+    const Access now = {worker.thread_number() + 1, worker.barriers, worker.site, worker.call};
     const int64_t block_start = now.thread - worker.thread_in_block();
     Region *const first = worker.regions, *const last = first + worker.request->tensors + worker.request->shared_variables;
     for (uintptr_t address = uintptr_t(place), end = address + bytes; address < end;) {
@@ -74,7 +74,8 @@ void watch(Cause kind, const void* place, size_t bytes) {
                                                          : access.barriers == now.barriers;
             if (unordered && access.thread != now.thread && (kind != earlier || kind == WRITE)) {
                 int64_t element = region->variable < 0 ? address : (address - region->start) / region->element_bytes;
-                fail(RACE, region->variable, kind, element, access.thread - 1, access.site, earlier);
+                int64_t calls = int64_t(access.call) << 32 | now.call;
+                fail(RACE, region->variable, kind, element, access.thread - 1, access.site, earlier, calls);
             }
             if (earlier == kind && !unordered) access = now;
         }

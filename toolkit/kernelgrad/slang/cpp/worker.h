@@ -33,6 +33,7 @@ struct Worker {
     uint3 threadIdx, blockIdx, blockDim, gridDim;
     bool alone, keeps_locks, is_caller;
     int fuel, site;
+    int call;  // the kernel's line, while it is in a function that has a barrier
     int64_t chunk_start;
     const Request* request;
     Team* team;
