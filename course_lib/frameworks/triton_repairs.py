@@ -20,7 +20,7 @@ def repair(interpreter: Any) -> None:
         _let_a_constant_come_first(f"__{name}__")
     # The interpreter copies its own names into each kernel's globals.
     interpreter._joined_masks = _joined_masks
-    interpreter.ASTTransformer.visit_BoolOp = _join_masks_by_lane
+    interpreter.FunctionRewriter.ast_transformer = _MasksByLane(interpreter.FunctionRewriter.ast_transformer)
 
 
 def _fix_loop_bounds(interpreter: Any) -> None:
@@ -48,15 +48,23 @@ def _let_a_constant_come_first(method: str) -> None:
     setattr(tl.constexpr, method, operate)
 
 
-def _join_masks_by_lane(transformer: ast.NodeTransformer, node: ast.BoolOp) -> ast.expr:
+class _MasksByLane(ast.NodeTransformer):
     """Python's `and` would take a whole block for true, and so drop the first mask."""
-    transformer.generic_visit(node)
-    no_arguments = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
-    result, *others = node.values
-    for other in others:
-        arguments = [ast.Constant(isinstance(node.op, ast.And)), result, ast.Lambda(no_arguments, other)]
-        result = ast.copy_location(ast.Call(ast.Name("_joined_masks", ast.Load()), arguments, []), node)
-    return result
+
+    def __init__(self, tritons_own: ast.NodeTransformer) -> None:
+        self._tritons_own = tritons_own
+
+    def visit_Module(self, node: ast.Module) -> ast.AST:
+        return self._tritons_own.visit(self.generic_visit(node))
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        self.generic_visit(node)
+        no_arguments = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
+        result, *others = node.values
+        for other in others:
+            arguments = [ast.Constant(isinstance(node.op, ast.And)), result, ast.Lambda(no_arguments, other)]
+            result = ast.copy_location(ast.Call(ast.Name("_joined_masks", ast.Load()), arguments, []), node)
+        return result
 
 
 def _joined_masks(is_and: bool, first: Any, second: Callable[[], Any]) -> Any:

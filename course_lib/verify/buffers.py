@@ -42,7 +42,7 @@ def try_on_garbage(name: str, from_zeros: Tensor, launch: Callable[[Tensor], Ten
         launch: Takes what the output should start as, launches the kernel, and returns the result.
 
     Example:
-        >>> try_on_garbage("y", x.sin(), lambda y: torch.sin(x, out=y))
+        >>> try_on_garbage("y", torch.ones(7), lambda y: y.fill_(1))
     """
     seen = running_watch.get(None)
     if seen is None or seen.leftovers or not from_zeros.isfinite().all():

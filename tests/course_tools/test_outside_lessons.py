@@ -6,14 +6,13 @@ import shutil
 
 import nbformat
 import pytest
-import torch
 
 import course_lib
 from course_lib.catalogue.finding import all_lessons
 from course_lib.checking import session
 from course_tools.cli import main
 from tests.support.classroom import by_student, code, grade, hand_in, table
-from tests.support.course import LESSONS, released
+from tests.support.course import LESSONS, bump, released
 from tests.support.jupyter import kernel_in
 from tests.support.outside import EXERCISE, edit, new_lesson
 
@@ -106,7 +105,7 @@ def test_a_broken_folder_costs_no_other_lesson(tmp_path, monkeypatch, file, text
     (new_lesson(tmp_path / "broken") / file).write_text(text)
     new_lesson(tmp_path / "sound")
     monkeypatch.setenv("COURSE_PATH", os.pathsep.join([str(tmp_path / "gone"), str(tmp_path)]))
-    assert course_lib.check("first-backward", lambda x: torch.exp(-x * x)).passed
+    assert course_lib.check("first-backward", bump).passed
     assert "first-kernel" in course_lib.progress() and "Did you mean" in repr(course_lib.hint("nothing"))
     with pytest.raises(ValueError, match=f"broken.{file}"):
         course_lib.lesson("broken")

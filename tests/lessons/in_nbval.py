@@ -3,6 +3,7 @@
 A new kernel would import and compile everything again, which often takes longer than the test itself.
 """
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -54,6 +55,30 @@ def controls_move_and_any_cell_runs_again(kernel, lesson):
     run_cells(kernel, code_cells(lesson, True, "check"), "passed")
 
 
+# A module has a logging build if a check has launched one of its kernels.
+FOR_CUDA = """
+def _compile_for_cuda():
+    import tempfile
+    import warp as wp
+    from warp._src.context import user_modules
+
+    checked = [module for module in user_modules.values() if hasattr(module, "logging_execs")]
+    for module in checked:
+        with tempfile.TemporaryDirectory() as folder:
+            (ptx,) = wp.compile_aot_module(module, arch=90, module_dir=folder, use_ptx=True)
+            assert "_cuda_kernel_forward" in open(ptx).read()
+    return len(checked)
+"""
+
+
+def warp_solutions_compile_for_cuda(kernel, lesson):
+    if sys.platform == "darwin":
+        pytest.skip("Warp's wheel for macOS has no NVRTC")
+    run_unless_nbval_has(kernel, lesson, solved=True)
+    kernel.run(FOR_CUDA)
+    assert kernel.value("_compile_for_cuda()") > 0
+
+
 def a_released_notebook_runs_and_passes(kernel, path):
     kernel.forget_the_notebook()
     # `progress()` reads which exercises a copy has from its file.
@@ -87,6 +112,8 @@ class LessonNotebook(IPyNbFile):
         if self.path.parent.name == "solutions":
             marks = ["notebook", "integration"]
             yield self._test(controls_move_and_any_cell_runs_again, lesson, marks)
+            if any(exercise.framework == "warp" for exercise in LESSONS[lesson].exercises.values()):
+                yield self._test(warp_solutions_compile_for_cuda, lesson, marks)
             for path in releases_to_run(lesson):
                 yield self._test(a_released_notebook_runs_and_passes, path, marks, f"[{path.parent.name}]")
         else:

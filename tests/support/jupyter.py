@@ -38,10 +38,12 @@ class Kernel:
             raise CellError("\n".join([source, *errors]))
         return "".join(text)
 
-    def outputs(self, source, timeout=600):
+    def outputs(self, source, timeout=600, cell_id=None):
         """The cell's outputs as a notebook stores them, errors included."""
-        request = self._client.execute(source, allow_stdin=False, stop_on_error=False)
-        messages = self._messages(request, timeout)
+        content = {"code": source, "silent": False, "allow_stdin": False, "stop_on_error": False}
+        request = self._client.session.msg("execute_request", content, metadata={"cellId": cell_id})
+        self._client.shell_channel.send(request)
+        messages = self._messages(request["header"]["msg_id"], timeout)
         return [nbformat.v4.output_from_msg(each) for each in messages if each["msg_type"] in OUTPUT_TYPES]
 
     def forget_the_notebook(self):

@@ -80,8 +80,8 @@ def _expect_y_not_added_into(apply: Any, op: Any, reference: Callable[[Tensor], 
     try:
         expect_gradients(apply(op, x), {"the gradient of x": x}, upstream, right_gradients)
     except Mistake as mistake:
-        if torch.allclose(op.y.to_torch().double(), 2 * right, rtol=1e-4):
-            cause = "`op.y` is added into, and after `backward` it holds twice the right values."
+        if torch.allclose(op.y.to_torch()[: op.n].double(), 2 * right[: op.n], rtol=1e-4):
+            cause = "`op.y` is added into, and after `backward` it holds the values of two runs."
             raise mistake.because(cause, "Clear it before every `op.run()`.") from None
 
 

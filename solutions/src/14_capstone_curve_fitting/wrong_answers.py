@@ -12,20 +12,20 @@ class Over(torch.autograd.Function):
     @staticmethod
     def forward(ctx, *inputs):
         ctx.save_for_backward(*inputs)
-        new = torch.zeros(inputs[2].shape)
+        new = inputs[2].new_zeros(inputs[2].shape)
         over(*(x.detach().contiguous() for x in inputs), new)
         return new
 
     @staticmethod
     def backward(ctx, new_grad):
-        grads = [torch.zeros(x.shape) for x in ctx.saved_tensors]
+        grads = [x.new_zeros(x.shape) for x in ctx.saved_tensors]
         seed = new_grad.clone(memory_format=torch.contiguous_format)
         over.grad(*map(with_grad, ctx.saved_tensors, grads), with_grad(torch.zeros_like(seed), seed))
         return tuple(grads)
 
 class Paint:
     def apply(coverage, colour):
-        canvas = torch.zeros(*coverage.shape[1:], 3)
+        canvas = coverage.new_zeros(*coverage.shape[1:], 3)
         for c, shade in zip(coverage, colour):
             canvas = Over.apply(c, shade, canvas)
         return canvas
@@ -41,13 +41,13 @@ ANSWERS = {
         right("a capped exponent", {NIB: "1.0 / (1.0 + wp.exp(wp.min((d2 - w * w) / w, 30.0)))"}),
     ],
     "opaque-paint": [
-        wrong("seeds every layer", "finished image alone", {"seed[-1] =": "seed[:] ="}),
-        wrong("seeds the first layer", "reach the adjoint", {"seed[-1] =": "seed[0] ="}),
-        wrong("returns the layer before", "after the last stroke", {"canvas[-1]": "canvas[-2]"}),
+        wrong("seeds every layer", "wrong-gradient.*Also affected: `colour`", {"seed[-1] =": "seed[:] ="}),
+        wrong("seeds the first layer", "zero-gradient", {"seed[-1] =": "seed[0] ="}),
+        wrong("returns the layer before", "wrong-value", {"canvas[-1]": "canvas[-2]"}),
         wrong("one layer too few", "past the end of `canvas`", {"len(coverage) + 1": "len(coverage)"}),
         wrong(
             "two layers in turn",
-            "as that stroke found it",
+            "wrong-gradient.*`coverage.grad",
             {
                 "canvas[s + 1,": "canvas[(s + 1) % 2,",
                 "canvas[s,": "canvas[s % 2,",
@@ -63,7 +63,7 @@ ANSWERS = {
     "bead-brush": [
         wrong("drops the half", "half is missing", {"(k + 0.5) / count": "float(k) / count"}),
         wrong("no taper", "same width", {"w * (1.0 - 0.5 * t)": "w"}),
-        wrong("stops at 8 beads", "all `count` beads", {"k < count": "k < min(count, 8)"}),
+        wrong("stops at 8 beads", "count = 12", {"k < count": "k < min(count, 8)"}),
         wrong(
             "pow",
             "`pow` has no slope",
@@ -72,7 +72,7 @@ ANSWERS = {
                 "%%slang beads": "%%slang beads --no-repair",
             },
         ),
-        wrong("loadOnce", "not `loadOnce`", {"width[s]": "width.loadOnce(s)"}),
+        wrong("loadOnce", "race on width.grad.*loadOnce", {"width[s]": "width.loadOnce(s)"}),
         wrong(
             "adds into y", "repeats the forward", {"column] = total": "column] = y[s, row, column] + total"}
         ),

@@ -16,13 +16,9 @@ from course_lib.frameworks.padding import Buffer, padded
 from course_lib.frameworks.watching import watch
 from course_lib.record.status import Status
 from course_lib.verify import Mistake, Overrun, expect
-from tests.support.course import LESSONS
+from tests.support.course import LESSONS, bump
 
 EXERCISES = {key: exercise for lesson in LESSONS.values() for key, exercise in lesson.exercises.items()}
-
-
-def bump(x):
-    return torch.exp(-x * x)
 
 
 @pytest.fixture(autouse=True)
@@ -80,6 +76,10 @@ def test_a_check_leaves_torch_as_it_was_and_works_under_no_grad():
     with torch.no_grad():
         assert check("first-backward", bump).passed
     assert torch.equal(state, torch.get_rng_state()) and not torch.are_deterministic_algorithms_enabled()
+
+
+def test_autograd_is_no_backward_pass_by_hand():
+    assert "No `backward` of your own was run" in check("first-backward", lambda x: torch.exp(-x * x)).message
 
 
 def test_an_exception_shows_the_learners_line_escaped():
@@ -174,4 +174,5 @@ def test_a_diagnosis_is_labelled_by_its_cause_and_never_by_its_figures():
             expect("y", got.float(), right, "Count again.", suspects)
         mistake = caught.value
         assert (mistake.cause, mistake.label) == (cause, label) and "should be" in mistake.seen
+        assert mistake.seen.endswith(("tolerance for that value was 0.0009.", "was 6e-05."))
         assert str(mistake) == f"{mistake.seen}\n\n{cause or 'Count again.'}"

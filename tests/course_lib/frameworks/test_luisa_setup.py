@@ -78,7 +78,7 @@ def test_the_real_thing_survives_a_bad_library_and_a_bad_kernel(tmp_path):
     (tmp_path / "libLLVM.so").write_text("not a library")
     script = """
         import os
-        from contextlib import ExitStack
+        from course_lib.frameworks.watching import watch
         from unittest.mock import patch
 
         import pytest
@@ -103,14 +103,13 @@ def test_the_real_thing_survives_a_bad_library_and_a_bad_kernel(tmp_path):
                 out.write(0, grad(x))
 
         from course_tools.workspace.trial_gradients import wave_gradient
-        x, seen = torch.linspace(-2, 3, 5), []
+        x = torch.linspace(-2, 3, 5)
         with pytest.raises(RuntimeError, match="crashed on `unmarked`"):
             unmarked(luisa.buffer(x.numpy()), luisa.buffer(x.numpy()), dispatch_size=1)
-        with ExitStack() as stack:
-            setup.watch(stack, lambda name, *_: seen.append(name))
+        with watch() as seen:
             torch.testing.assert_close(wave_gradient("luisa", x)[1], x.sin() + x * x.cos())
         wave_gradient("luisa", x)
-        assert seen == ["_wave"]
+        assert [launch.kernel for launch in seen.launches] == ["_wave"]
     """
     (tmp_path / "script.py").write_text(textwrap.dedent(script))
     child = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)

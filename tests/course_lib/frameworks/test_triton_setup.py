@@ -70,9 +70,10 @@ def test_the_interpreter_is_guarded_and_stays_in_its_process(tmp_path):
             tl.store(tensors[1], tl.sum(tl.load(tensors[0] + lanes, mask=lanes < n), axis=0))
 
         total = torch.zeros(1)
-        with watch() as log:
+        with watch() as seen:
             careless_sum[(1,)]((torch.ones(3), total), 3)
-        assert total.isnan() and [(each.framework, each.kernel) for each in log] == [("triton", "careless_sum")]
+        assert total.isnan() and not any(build() for build in seen.gpu_builds)
+        assert [(each.framework, each.kernel) for each in seen.launches] == [("triton", "careless_sum")]
         careless_sum[(1,)]((torch.ones(3), total), 3)
         assert total == 3
     """

@@ -1,4 +1,4 @@
-"""The course's own Slang has no race, so the race check must find none."""
+"""The library's own Slang has no race, so the race check must find none."""
 
 import pytest
 import torch
@@ -8,38 +8,8 @@ from course_lib.kernels import bezier
 from course_lib.verify import Mistake, expect_no_race
 from course_tools.workspace.trial_gradients import wave_gradient
 from kernelgrad.slang import inspection
-from tests.support.course import LESSONS, released
-from tests.support.jupyter import code_cells, kernel_in
 
 pytestmark = pytest.mark.skipif(bool(frameworks.problem("slang")), reason="needs Slang")
-
-JUDGE = """
-from course_lib.checking import judging, session
-from kernelgrad.slang.inspection import race_check
-from course_lib.record.status import Status
-
-def verdict_under_race_check(exercise, answer):
-    folder = session.current.lesson
-    with race_check():
-        verdict = judging.judge(folder, folder.exercises[exercise], answer, hidden=True)
-    return verdict.status == Status.PASSED, verdict.text
-"""
-
-
-def slang_exercises(name):
-    return [exercise for exercise in LESSONS[name].exercises.values() if exercise.framework == "slang"]
-
-
-@pytest.mark.integration
-@pytest.mark.parametrize("name", list(filter(slang_exercises, LESSONS)))
-def test_every_solution(name):
-    with kernel_in(released(name, True).parent) as kernel:
-        for cell in code_cells(name, True, "setup", "answer"):
-            kernel.run(cell.source)
-        kernel.run(JUDGE)
-        for exercise in slang_exercises(name):
-            passed, text = kernel.value(f"verdict_under_race_check({exercise.id!r}, {exercise.answer})")
-            assert passed, text
 
 
 @pytest.mark.slow

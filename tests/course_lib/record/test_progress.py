@@ -15,14 +15,10 @@ from course_lib.checking import session
 from course_lib.record.history import FILE_NAME, Record
 from course_lib.record.status import Status
 from course_tools.cli import main
-from tests.support.course import LESSONS, released
+from tests.support.course import LESSONS, bump, released
 from tests.support.jupyter import kernel_in
 
 FIRST, EXERCISE = "00_start_here", "first-backward"
-
-
-def bump(x):
-    return torch.exp(-x * x)
 
 
 @pytest.fixture

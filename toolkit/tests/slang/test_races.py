@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import ones, zeros
 
-from kernelgrad.slang.inspection import MissedBarrier, Race, race_check
+from kernelgrad.slang.inspection import MissedBarrier, Race, load_source, race_check
 
 pytestmark = pytest.mark.slow
 
@@ -91,6 +91,24 @@ def test_a_tree_that_lacks_a_barrier(module):
     head, *lines = report(module.tree(x=ones(64)), 64)
     assert "race on tile[1]: thread 0 read it and thread 1 wrote it" in head and "GroupMemoryBarrier" in head
     assert [line.endswith("line 64: tile[t] += tile[t + stride];") for line in lines] == [True, True]
+
+
+TWO_CALLS = """groupshared float slots[2];
+float first(float v) {
+    slots[cudaThreadIdx().x] = v;
+    GroupMemoryBarrierWithGroupSync();
+    return slots[0];
+}
+[AutoPyBindCUDA] [CUDAKernel] void twice(TensorView<float> x) {
+    float once = first(x[0]);
+    x[1 + cudaThreadIdx().x] = first(once);
+}"""
+
+
+def test_a_race_between_two_calls_is_told_in_their_order():
+    head, *lines = report(load_source(TWO_CALLS, races=True).twice(x=ones(3)), 2)
+    assert "thread 1 read it in the call on line 8 and thread 0 wrote it in the call on line 9" in head
+    assert [int(line.partition("line ")[2].partition(":")[0]) for line in lines] == [5, 8, 3, 9]
 
 
 def test_aliased_tensors(module):
