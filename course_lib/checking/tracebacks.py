@@ -19,6 +19,9 @@ _IN_PLAIN_WORDS = {
     r"(overload|same type|must be the same|unequal types).*(float.*int|int.*float)": (
         "Warp does not mix floats and integers: write `2.0` rather than `2`, or convert with `float(...)`."
     ),
+    r"Assertion failure: is<T>": (
+        "If this line copies a tensor inside `FwdMode`, move it outside. Taichi tries to differentiate the copy."
+    ),
     r"Failed to convert argument for param": (
         "Is every list in the kernel's order? `adj_inputs` needs an entry for each input, values included."
     ),

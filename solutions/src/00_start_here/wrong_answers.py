@@ -51,3 +51,67 @@ ANSWERS = {
         ),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "first-backward": [
+        """
+class Bump(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        y = x.square().neg().exp()
+        ctx.save_for_backward(x, y)
+        return y
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        x, y = ctx.saved_tensors
+        return (x * y).mul(-2).mul(y_grad)
+""",
+        """
+class Bump(torch.autograd.Function):
+    @staticmethod
+    def forward(x):
+        return torch.exp(-(x**2))
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        ctx.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(ctx, grad_output):
+        x = ctx.saved_tensors[0]
+        exponent_grad = grad_output * torch.exp(-(x**2))
+        return (-(x + x) * exponent_grad,)
+""",
+    ],
+    "first-kernel": [
+        """
+if lesson.has("warp"):
+
+    @wp.func
+    def gaussian(v: float):
+        return wp.exp(-(v * v))
+
+    @wp.kernel(module="unique")
+    def bump(x: wp.array[float], y: wp.array[float]):
+        i = wp.tid()
+        if i < x.shape[0]:
+            y[i] = gaussian(x[i])
+else:
+    bump = None
+""",
+        """
+bump = None
+if lesson.has("warp"):
+
+    @wp.kernel(module="unique")
+    def bump(points: wp.array(dtype=wp.float32), heights: wp.array(dtype=wp.float32)):
+        tid = wp.tid()
+        squared = points[tid] ** 2.0
+        heights[tid] = wp.exp(-squared)
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

@@ -112,3 +112,84 @@ def quotient_jvp(x, y, x_tangent, y_tangent):
         right("allclose", source=ALLCLOSE),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "derivative-tester": [
+        """
+def derivatives_are_right(f, jvp, vjp, x):
+    h, y = 1e-6, f(x)
+    directions = torch.eye(len(x), dtype=x.dtype, device=x.device)
+    seeds = torch.eye(len(y), dtype=y.dtype, device=y.device)
+    measured = torch.stack([(f(x + h * e) - f(x - h * e)) / (2 * h) for e in directions], dim=1)
+    by_columns = torch.stack([jvp(e) for e in directions], dim=1)
+    by_rows = torch.stack([vjp(e) for e in seeds])
+    allowed = 1e-4 * measured.abs().amax(dim=1, keepdim=True) + 1e-8 * y.abs()[:, None]
+    if not all(((J - measured).abs() <= allowed).all() for J in (by_columns, by_rows)):
+        return False
+
+    # One-hot vectors alone would miss a pass that is not linear.
+    v, w = torch.randn_like(x), torch.randn_like(y)
+    forward_ok = ((jvp(v) - measured @ v).abs() <= allowed[:, 0] * v.abs().sum()).all()
+    reverse_ok = ((vjp(w) - w @ measured).abs() <= w.abs() @ allowed).all()
+    return bool(forward_ok and reverse_ok)
+""",
+        """
+def derivatives_are_right(f, jvp, vjp, x):
+    def agree(a, b):
+        a, b = torch.stack(a), torch.stack(b)
+        return (a - b).abs().max().item() <= 1e-4 * b.abs().max().item()
+
+    def measure(v, h=1e-4):
+        near, far = f(x + h * v) - f(x - h * v), f(x + 2 * h * v) - f(x - 2 * h * v)
+        return (8 * near - far) / (12 * h)
+
+    probes = [torch.randn_like(x) for _ in range(4)]
+    pushed = [jvp(v) for v in probes]
+    if not agree(pushed, [measure(v) for v in probes]):
+        return False
+    seeds = [torch.randn_like(t) for t in pushed]
+    return agree([vjp(w) @ v for w, v in zip(seeds, probes)], [w @ t for w, t in zip(seeds, pushed)])
+""",
+    ],
+    "quotient-tangent": [
+        """
+def quotient_jvp(x, y, x_tangent, y_tangent):
+    s, s_tangent = x.sin(), x.cos() * x_tangent
+    z = s / y
+    return (s_tangent - z * y_tangent) / y
+""",
+        """
+def quotient_jvp(x, y, x_tangent, y_tangent):
+    r = torch.reciprocal(y)
+    partials = (torch.cos(x) * r, -torch.sin(x) * r**2)
+    return sum(slope * speed for slope, speed in zip(partials, (x_tangent, y_tangent)))
+""",
+    ],
+    "reverse-by-hand": [
+        """
+def neighbours(x):
+    return x.roll(1) * x.sin()
+
+
+def neighbours_vjp(x, y_grad):
+    own = x.roll(1) * x.cos() * y_grad
+    from_right = x.roll(-1).sin() * y_grad.roll(-1)
+    return own + from_right
+""",
+        """
+def neighbours(x):
+    left = x.roll(1)
+    s = torch.sin(x)
+    return left * s
+
+
+def neighbours_vjp(x, y_grad):
+    source = (torch.arange(len(x), device=x.device) - 1) % len(x)
+    x_grad = torch.cos(x) * x[source] * y_grad
+    return x_grad.index_add(0, source, torch.sin(x) * y_grad)
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

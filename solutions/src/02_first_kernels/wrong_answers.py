@@ -100,3 +100,113 @@ ANSWERS = {
         ),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "lookup-adjoint": [
+        """
+@wp.kernel(module="unique")
+def lookup_backward(
+    x: wp.array[float],
+    p: wp.array[float],
+    y_grad: wp.array[float],
+    x_grad: wp.array[float],
+    p_grad: wp.array[float],
+):
+    i = wp.tid()
+    position, seed = p[i], y_grad[i]
+    if position >= 0.0 and position < float(len(x) - 1):
+        k = int(position)
+        upper_share = seed * wp.frac(position)
+        x_grad[k + 1] += upper_share
+        x_grad[k] += seed - upper_share
+        p_grad[i] += seed * (x[k + 1] - x[k])
+""",
+        """
+@wp.kernel(module="unique")
+def lookup_backward(
+    x: wp.array[float],
+    p: wp.array[float],
+    y_grad: wp.array[float],
+    x_grad: wp.array[float],
+    p_grad: wp.array[float],
+):
+    i = wp.tid()
+    cell = wp.floor(p[i])
+    slope = float(0.0)
+    if cell >= 0.0 and cell <= float(x.shape[0] - 2):
+        t = p[i] - cell
+        weights, signs = wp.vec2(1.0 - t, t), wp.vec2(-1.0, 1.0)
+        for tap in range(2):
+            j = int(cell) + tap
+            wp.atomic_add(x_grad, j, weights[tap] * y_grad[i])
+            slope += signs[tap] * x[j]
+    p_grad[i] = slope * y_grad[i]
+""",
+    ],
+    "neighbour-guard": [
+        """
+@wp.kernel(module="unique")
+def differences(x: wp.array[float], y: wp.array[float]):
+    right = wp.tid() + 1
+    if right < x.shape[0]:
+        y[right - 1] = x[right] - x[right - 1]
+""",
+        """
+@wp.kernel(module="unique")
+def differences(x: wp.array[float], y: wp.array[float]):
+    i = wp.tid()
+    last = wp.min(len(y), len(x) - 1) - 1
+    if i > last:
+        return
+    here, there = x[i], x[i + 1]
+    y[i] = there - here
+""",
+    ],
+    "racy-histogram": [
+        """
+@wp.kernel(module="unique")
+def histogram(x: wp.array[float], width: float, counts: wp.array[float]):
+    position = x[wp.tid()] / width
+    if position >= 0.0 and position < float(counts.shape[0]):
+        counts[int(position)] += 1.0
+""",
+        """
+@wp.kernel(module="unique")
+def histogram(x: wp.array[float], width: float, counts: wp.array[float]):
+    i = wp.tid()
+    if i >= len(x):
+        return
+    wanted = wp.floor(x[i] / width)
+    nearest = wp.clamp(wanted, 0.0, float(len(counts) - 1))
+    if nearest == wanted:
+        wp.atomic_add(counts, wp.int32(nearest), 1.0)
+""",
+    ],
+    "table-lookup": [
+        """
+@wp.kernel(module="unique")
+def lookup(x: wp.array[float], p: wp.array[float], y: wp.array[float]):
+    i = wp.tid()
+    position = p[i]
+    if position >= 0.0 and position < float(len(x) - 1):
+        k = int(position)
+        y[i] = wp.lerp(x[k], x[k + 1], wp.frac(position))
+""",
+        """
+@wp.kernel(module="unique")
+def lookup(x: wp.array[float], p: wp.array[float], y: wp.array[float]):
+    i = wp.tid()
+    cell = wp.floor(p[i])
+    if not (cell >= 0.0 and cell <= float(x.shape[0] - 2)):
+        return
+    blend = float(0.0)
+    for tap in range(2):
+        j = int(cell) + tap
+        blend += (1.0 - wp.abs(p[i] - float(j))) * x[j]
+    y[i] = blend
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

@@ -117,3 +117,125 @@ ANSWERS = {
         ),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "adjoint-launch": [
+        """
+def grid_update_backward(v_in, m, g, dt, v_out_grad):
+    v, mass = (wp.clone(a, requires_grad=True) for a in (v_in, m))
+    v_out = wp.zeros_like(v)
+    wp.copy(v_out.grad, v_out_grad)
+    wp.launch(
+        grid_update,
+        dim=mass.shape,
+        inputs=[v, mass, g, dt],
+        outputs=[v_out],
+        adj_inputs=[None] * 4,
+        adj_outputs=[None],
+        adjoint=True,
+        device=v.device,
+    )
+    return v.grad, mass.grad
+""",
+        """
+def grid_update_backward(v_in, m, g, dt, v_out_grad):
+    grads = [wp.zeros(a.shape, dtype=a.dtype, device=a.device) for a in (v_in, m)]
+    arguments = [v_in, m, g, dt, wp.empty_like(v_in, requires_grad=False)]
+    adjoints = [*grads, wp.vec3(), 0.0, v_out_grad]
+    wp.launch(grid_update, v_in.shape, arguments, adj_inputs=adjoints, adjoint=True, device=m.device)
+    return tuple(grads)
+""",
+    ],
+    "learnable-gravity": [
+        """
+@wp.func
+def accelerate(momentum: wp.vec3, mass: float, gravity: wp.vec3, step: float):
+    return gravity * step + momentum * (1.0 / mass)
+
+
+@wp.kernel(module="unique")
+def learnable_update(
+    v_in: wp.array3d[wp.vec3],
+    m: wp.array3d[float],
+    g: wp.array[wp.vec3],
+    dt: wp.array[float],
+    v_out: wp.array3d[wp.vec3],
+):
+    i, j, k = wp.tid()
+    v_out[i, j, k] = accelerate(v_in[i, j, k], m[i, j, k], g[0], dt[0])
+""",
+        """
+@wp.kernel(module="unique")
+def learnable_update(
+    v_in: wp.array(dtype=wp.vec3f, ndim=3),
+    m: wp.array(dtype=wp.float32, ndim=3),
+    g: wp.array(dtype=wp.vec3f),
+    dt: wp.array(dtype=wp.float32),
+    v_out: wp.array(dtype=wp.vec3f, ndim=3),
+):
+    a, b, c = wp.tid()
+    velocity = v_in[a, b, c] / m[a, b, c]
+    velocity += g[0] * dt[0]
+    v_out[a, b, c] = velocity
+""",
+    ],
+    "taped-simulation": [
+        """
+def simulate_backward(v_in, m, g, dt, steps, v_out_grad):
+    def stage(kernel, *inputs):
+        out = wp.empty_like(v_in, requires_grad=True)
+        wp.launch(kernel, dim=m.shape, inputs=[*inputs, out], device=m.device)
+        return out
+
+    tape, v = wp.Tape(), v_in
+    with tape:
+        for _ in range(steps):
+            v = stage(drift, stage(grid_update, v, m, g, dt))
+    wp.copy(v.grad, v_out_grad)
+    tape.backward()
+    return v_in.grad, m.grad
+""",
+        """
+def simulate_backward(v_in, m, g, dt, steps, v_out_grad):
+    states = [v_in] + [wp.zeros_like(v_in) for _ in range(2 * steps)]
+    with wp.ScopedDevice(v_in.device), wp.Tape() as tape:
+        for before, middle, after in zip(states[::2], states[1::2], states[2::2]):
+            wp.launch(grid_update, m.shape, [before, m, g, dt], [middle])
+            wp.launch(drift, m.shape, [middle], [after])
+    tape.backward(grads={states[-1]: v_out_grad})
+    gradients = wp.clone(v_in.grad), wp.clone(m.grad)
+    tape.zero()
+    return gradients
+""",
+    ],
+    "two-kernel-chain": [
+        """
+def chain_backward(v_in, m, g, dt, v_out_grad):
+    v_mid, v_out, v_mid_grad, v_in_grad = (wp.zeros_like(v_in, requires_grad=False) for _ in range(4))
+    with wp.ScopedDevice(v_in.device):
+        wp.launch(grid_update, m.shape, [v_in, m, g, dt], [v_mid])
+        wp.launch(drift, m.shape, [v_mid], [v_out], [v_mid_grad], [v_out_grad], adjoint=True)
+        buffers = [v_in_grad, None, None, None]
+        wp.launch(grid_update, m.shape, [v_in, m, g, dt], [v_mid], buffers, [v_mid_grad], adjoint=True)
+    return v_in_grad
+""",
+        """
+def chain_backward(v_in, m, g, dt, v_out_grad):
+    start = wp.clone(v_in, requires_grad=True)
+    v_mid, v_out = wp.zeros_like(start), wp.zeros_like(start)
+    launches = [(grid_update, [start, m, g, dt], v_mid), (drift, [v_mid], v_out)]
+    where = {"dim": m.shape, "device": m.device}
+
+    for kernel, inputs, output in launches:
+        wp.launch(kernel, inputs=inputs, outputs=[output], **where)
+    v_out.grad.assign(v_out_grad)
+    for kernel, inputs, output in reversed(launches):
+        own = {"adj_inputs": [None] * len(inputs), "adj_outputs": [None], "adjoint": True}
+        wp.launch(kernel, inputs=inputs, outputs=[output], **own, **where)
+    return start.grad
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

@@ -147,3 +147,159 @@ class Rosenbrock:
         ),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "repair-function": [
+        """
+class Bell(torch.autograd.Function):
+    @staticmethod
+    def forward(x, width):
+        x = x.contiguous()
+        y = torch.empty_like(x)
+        wp.launch(bell_kernel, len(x), [lend(x), width], [lend(y)], **beside(x))
+        return y
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        x, ctx.width = inputs
+        ctx.save_for_backward(x, output)
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        x, y = (t.contiguous() for t in ctx.saved_tensors)
+        x_grad, seed = x.new_zeros(len(x)), x.new_empty(len(x)).copy_(y_grad)
+        inputs, outputs = [lend(x, grad=x_grad), ctx.width], [lend(y, grad=seed)]
+        wp.launch(bell_kernel, len(x), inputs, outputs, [None, None], [None], adjoint=True, **beside(x))
+        return x_grad, None
+""",
+        """
+@wp.kernel(module="unique", enable_backward=False)
+def bell_vjp(x: wp.array[float], width: float, y_grad: wp.array[float], x_grad: wp.array[float]):
+    i = wp.tid()
+    u = x[i] / width
+    x_grad[i] = -2.0 * u / width * wp.exp(-u * u) * y_grad[i]
+
+
+class Bell(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, width):
+        ctx.save_for_backward(x)
+        ctx.width = float(width)
+        dense, y = x.contiguous(), x.new_empty(len(x))
+        wp.launch(bell_kernel, len(x), [lend(dense), ctx.width], [lend(y)], **beside(x))
+        return y
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        x, y_grad = ctx.saved_tensors[0].contiguous(), y_grad.contiguous()
+        x_grad = torch.empty_like(x)
+        inputs = [lend(x), ctx.width, lend(y_grad)]
+        wp.launch(bell_vjp, dim=len(x), inputs=inputs, outputs=[lend(x_grad)], **beside(x))
+        return x_grad, None
+""",
+    ],
+    "rosenbrock-function": [
+        """
+def launch_rosenbrock(x, x_grad=None, seed=None):
+    x, y = x.contiguous(), x.new_empty(len(x))
+    inputs, outputs = [lend(x, wp.vec2, x_grad)], [lend(y, grad=seed)]
+    adjoint = {} if seed is None else {"adj_inputs": [None], "adj_outputs": [None], "adjoint": True}
+    wp.launch(rosenbrock_kernel, len(x), inputs, outputs, **adjoint, **beside(x))
+    return y
+
+
+class Rosenbrock(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return launch_rosenbrock(x)
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        (x,) = ctx.saved_tensors
+        x_grad = x.new_zeros(x.shape)
+        launch_rosenbrock(x, x_grad, copy_of(y_grad))
+        return x_grad
+""",
+        """
+class Rosenbrock(torch.autograd.Function):
+    # Each output reads one row, so a seed of ones finds every slope, and backward only scales them.
+    @staticmethod
+    def forward(ctx, x):
+        points = x.detach().contiguous()
+        y, ones, slopes = x.new_empty(len(x)), x.new_ones(len(x)), x.new_zeros(x.shape)
+        launch = {
+            "kernel": rosenbrock_kernel,
+            "dim": len(x),
+            "inputs": [lend(points, dtype=wp.vec2, grad=slopes)],
+            "outputs": [lend(y, grad=ones)],
+            **beside(x),
+        }
+        wp.launch(**launch)
+        if ctx.needs_input_grad[0]:
+            wp.launch(**launch, adj_inputs=[None], adj_outputs=[None], adjoint=True)
+            ctx.save_for_backward(slopes)
+        return y
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        (slopes,) = ctx.saved_tensors
+        return slopes * y_grad.unsqueeze(1)
+""",
+    ],
+    "two-input-backward": [
+        """
+class Ripple(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, a, b):
+        ctx.save_for_backward(a, b)
+        y = a.new_empty(len(a))
+        wp.launch(ripple_kernel, len(a), [lend(t.contiguous()) for t in (a, b, y)], **beside(a))
+        return y
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        tensors = [t.contiguous() for t in ctx.saved_tensors]
+        grads = [torch.zeros_like(t) if need else None for t, need in zip(tensors, ctx.needs_input_grad)]
+        seed = copy_of(y_grad)
+        unused = torch.empty_like(seed)
+        inputs = [lend(t, grad=grad) for t, grad in zip(tensors, grads)]
+        outputs = [lend(unused, grad=seed)]
+        where = beside(seed)
+        wp.launch(ripple_kernel, len(seed), inputs, outputs, [None, None], [None], adjoint=True, **where)
+        return tuple(grads)
+""",
+        """
+class Ripple(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, a, b):
+        y = a.new_empty(len(a))
+        inputs = [lend(a.contiguous()), lend(b.contiguous())]
+        wp.launch(ripple_kernel, dim=len(a), inputs=inputs, outputs=[lend(y)], **beside(a))
+        ctx.save_for_backward(a, b)
+        return y
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        a, b = (t.detach().contiguous() for t in ctx.saved_tensors)
+        y = torch.empty_like(a)
+        a_grad, b_grad, seed = torch.zeros_like(a), torch.zeros_like(b), copy_of(y_grad)
+        pairs = (a, a_grad), (b, b_grad), (y, seed)
+        arrays = [wp.from_torch(t, requires_grad=True, grad=grad) for t, grad in pairs]
+        with wp.ScopedStream(beside(a).get("stream")):
+            with wp.Tape() as tape:
+                wp.launch(ripple_kernel, len(a), arrays[:2], arrays[2:], device=arrays[0].device)
+            tape.backward()
+        return a_grad, b_grad
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

@@ -169,3 +169,131 @@ ANSWERS = {
         ),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "recurrent-cell": [
+        """
+@wp.kernel(module="unique")
+def advance(h: wp.array[float], u: wp.array2d[float], w: wp.array[float], k: int, out: wp.array[float]):
+    i = wp.tid()
+    out[i] = wp.tanh(u[i, k] + w[0] * h[i])
+
+
+def recur(u, w):
+    n, steps = u.shape
+    with wp.ScopedDevice(u.device):
+        h = fresh(n)
+        for k in range(steps):
+            h = run(advance, h, u, w, k)
+    return h
+""",
+        """
+@wp.kernel(module="unique")
+def unfold(u: wp.array2d[float], w: wp.array[float], history: wp.array2d[float]):
+    i = wp.tid()
+    weight = w[0]
+    for k in range(1, history.shape[0]):
+        history[k, i] = wp.tanh(weight * history[k - 1, i] + u[i, k - 1])
+
+
+def recur(u, w):
+    n, steps = u.shape
+    history = wp.zeros((steps + 1, n), dtype=float, device=u.device, requires_grad=True)
+    wp.launch(unfold, dim=n, inputs=[u, w], outputs=[history], device=u.device)
+    return history[steps]
+""",
+    ],
+    "rolled-sum": [
+        """
+@wp.func
+def squared_norm(row: wp.array[float]):
+    total = float(0.0)
+    for k in range(row.shape[0]):
+        v = row[k]
+        total = total + v * v
+    return total
+
+
+@wp.kernel(module="unique")
+def soft_length(x: wp.array2d[float], y: wp.array[float]):
+    i = wp.tid()
+    y[i] = wp.sqrt(squared_norm(x[i]) + 1.0)
+""",
+        """
+@wp.func
+def row_length(x: wp.array2d[float], i: int):
+    total = float(1.0)
+    for k in range(x.shape[1]):
+        total += x[i, k] * x[i, k]
+    return wp.sqrt(total)
+
+
+@wp.func_grad(row_length)
+def row_length_backward(x: wp.array2d[float], i: int, length_grad: float):
+    scale = length_grad / row_length(x, i)
+    for k in range(x.shape[1]):
+        wp.adjoint[x][i, k] += scale * x[i, k]
+
+
+@wp.kernel(module="unique")
+def soft_length(x: wp.array2d[float], y: wp.array[float]):
+    i = wp.tid()
+    y[i] = row_length(x, i)
+""",
+    ],
+    "three-arrays": [
+        """
+@wp.kernel(module="unique")
+def damp(v: wp.array[float], keep: wp.array[float], damped: wp.array[float]):
+    i = wp.tid()
+    damped[i] = keep[i] * v[i]
+
+
+def relax(x, rate, steps):
+    with wp.ScopedDevice(x.device):
+        keep = run(decay, rate)
+        for _ in range(steps):
+            x = run(damp, run(swing, x), keep)
+    return x
+""",
+        """
+@wp.kernel(module="unique")
+def swing_and_damp(v: wp.array[float], rate: wp.array[float], v_next: wp.array[float]):
+    i = wp.tid()
+    v_next[i] = (v[i] + 0.5 * wp.sin(v[i])) * wp.exp(-rate[i])
+
+
+def relax(x, rate, steps):
+    states = [x] + [wp.empty_like(x, requires_grad=True) for _ in range(steps)]
+    for v, v_next in zip(states, states[1:]):
+        wp.launch(swing_and_damp, dim=len(x), inputs=[v, rate], outputs=[v_next], device=x.device)
+    return states[-1]
+""",
+    ],
+    "unroll-limit": [
+        """
+@wp.kernel(module="unique")
+def settle(x: wp.array[float], y: wp.array[float]):
+    i = wp.tid()
+    v = x[i]
+    for k in range(1, 25):
+        v = v + wp.sin(v) * wp.static(0.5 / k)  # A static expression makes Warp unroll the loop.
+    y[i] = v
+""",
+        """
+SETTLE_TRIPS = 24
+
+
+@wp.kernel(module="unique", module_options=dict(max_unroll=SETTLE_TRIPS))
+def settle(x: wp.array[float], y: wp.array[float]):
+    i = wp.tid()
+    v = x[i]
+    for k in range(SETTLE_TRIPS):
+        v += wp.sin(v) / float(2 * k + 2)
+    y[i] = v
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

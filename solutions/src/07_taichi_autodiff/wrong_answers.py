@@ -136,3 +136,186 @@ ANSWERS = {
         right("local variables", source=LOCAL_VARIABLES),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "crowding-kernel": [
+        """
+@ti.kernel
+def crowding(p: ti.template(), loss: ti.template()):
+    for i, j in ti.ndrange(p.shape[0], p.shape[0]):
+        if i == j:
+            loss[None] += 1.0
+        elif i < j:
+            gap = p[i] - p[j]
+            loss[None] += 2.0 / (1.0 + gap.dot(gap))
+""",
+        """
+@ti.func
+def closeness(a, b):
+    return 1 / (1 + ((a - b) * (a - b)).sum())
+
+
+@ti.kernel
+def crowding(p: ti.template(), loss: ti.template()):
+    for i in p:
+        for j in range(p.shape[0]):
+            ti.atomic_add(loss[None], closeness(p[i], p[j]))
+""",
+    ],
+    "pendulum-simulation": [
+        """
+@ti.data_oriented
+class Pendulums:
+    def __init__(self, count, steps):
+        self.steps = steps
+        self.start, self.gravity, self.loss = field(count), field(), field()
+        self.state = ti.Vector.field(2, ti.f32, shape=(steps + 1, count), needs_grad=True)
+
+    @ti.kernel
+    def release(self):
+        for i in self.start:
+            self.state[0, i] = ti.Vector([self.start[i], 0.0])
+
+    @ti.kernel
+    def advance(self, t: int):
+        for i in self.start:
+            angle, speed = self.state[t, i]
+            new_speed = speed - 0.1 * self.gravity[None] * ti.sin(angle)
+            self.state[t + 1, i] = ti.Vector([angle + 0.1 * new_speed, new_speed])
+
+    @ti.kernel
+    def score(self):
+        for i in self.start:
+            self.loss[None] += self.state[self.steps, i][0] ** 2
+
+    def run(self):
+        self.release()
+        for t in range(self.steps):
+            self.advance(t)
+        self.score()
+
+
+pendulums = Pendulums(count=7, steps=24)
+""",
+        """
+@ti.data_oriented
+class Swings:
+    def __init__(self):
+        self.start, self.gravity, self.loss = field(7), field(), field()
+        self.theta, self.omega = field((7, 25)), field((7, 25))
+
+    @ti.kernel
+    def run(self):
+        for i in range(7):
+            self.theta[i, 0] = self.start[i]
+            self.omega[i, 0] = 0.0
+            for t in range(24):
+                kick = 0.1 * self.gravity[None] * ti.sin(self.theta[i, t])
+                self.omega[i, t + 1] = self.omega[i, t] - kick
+                self.theta[i, t + 1] = self.theta[i, t] + 0.1 * self.omega[i, t + 1]
+            self.loss[None] += self.theta[i, 24] * self.theta[i, 24]
+
+
+pendulums = Swings()
+""",
+    ],
+    "repair-time-loop": [
+        """
+@ti.data_oriented
+class Growth:
+    def __init__(self):
+        self.start, self.rate, self.loss = field(), field(), field()
+        self.x = field(13)
+
+    @ti.kernel
+    def begin(self):
+        self.x[0] = self.start[None]
+
+    @ti.kernel
+    def step(self, t: ti.i32):
+        now = self.x[t]
+        self.x[t + 1] = now * (1 + self.rate[None] * (1 - now))
+
+    @ti.kernel
+    def finish(self):
+        self.loss[None] = self.x[12]
+
+    def run(self):
+        self.begin()
+        for t in range(12):
+            self.step(t)
+        self.finish()
+
+
+growth = Growth()
+""",
+        """
+@ti.data_oriented
+class Growth:
+    def __init__(self):
+        self.start, self.rate, self.loss = field(), field(), field()
+
+    @ti.kernel
+    def run(self):
+        x = self.start[None]
+        for _ in ti.static(range(12)):  # Unrolled, so the kernel has no loop.
+            x = x + self.rate[None] * x * (1 - x)
+        self.loss[None] = x
+
+
+growth = Growth()
+""",
+    ],
+    "replace-gradient": [
+        """
+@ti.kernel
+def length_kernel(v: ti.template(), y: ti.template()):
+    for i in v:
+        y[i] = v[i].norm()
+
+
+@ti.kernel
+def length_adjoint(v: ti.template(), y: ti.template()):
+    for i in v:
+        largest = ti.abs(v[i]).max()
+        if largest > 0:
+            v.grad[i] += y.grad[i] * (v[i] / largest).normalized()
+        y.grad[i] = 0
+
+
+@ti.ad.grad_replaced
+def length(v, y):
+    length_kernel(v, y)
+
+
+@ti.ad.grad_for(length)
+def length_backward(v, y):
+    length_adjoint(v, y)
+""",
+        """
+@ti.kernel
+def length_kernel(v: ti.template(), y: ti.template()):
+    for i in v:
+        y[i] = ti.sqrt(v[i].dot(v[i]))
+
+
+@ti.kernel
+def pull_back(v: ti.template(), y: ti.template(), v_bar: ti.template(), y_bar: ti.template()):
+    for i in y:
+        divisor = ti.select(y[i] == 0, 1.0, y[i])
+        for k in ti.static(range(v.n)):
+            v_bar[i][k] += v[i][k] / divisor * y_bar[i]
+
+
+length = ti.ad.grad_replaced(lambda v, y: length_kernel(v, y))
+
+
+@ti.ad.grad_for(length)
+def length_grad(v, y):
+    pull_back(v, y, v.grad, y.grad)
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

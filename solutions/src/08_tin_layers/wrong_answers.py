@@ -135,3 +135,189 @@ ANSWERS = {
         right("free-standing scalar fields", source=FREE_STANDING),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "clear-fields": [
+        """
+@ti.kernel
+def wipe(values: ti.template()):
+    for index in ti.grouped(values):
+        values[index] = 0
+
+
+class Forgetful(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, op, x):
+        ctx.op = op
+        wipe(op.y)
+        op.x.from_torch(x.detach())
+        op.run()
+        return op.y.to_torch(x.device)
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        op = ctx.op
+        wipe(op.x.grad)
+        op.y.grad.from_torch(y_grad)
+        op.run.grad()
+        return None, op.x.grad.to_torch(y_grad.device)
+""",
+        """
+def pass_through(kernel, source, target, tensor):
+    source.from_torch(tensor.detach())
+    target.from_torch(tensor.new_zeros(target.shape))
+    kernel()
+    return target.to_torch(tensor.device)
+
+
+class Forgetful(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, op, x):
+        ctx.op = op
+        return pass_through(op.run, op.x, op.y, x)
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        op = ctx.op
+        return None, pass_through(op.run.grad, op.y.grad, op.x.grad, y_grad)
+""",
+    ],
+    "register-fields": [
+        """
+softmax = Softmax(5)
+softmax.w.fill(1)
+
+softmax_layer = Tin(softmax, lesson.device)
+softmax_layer.register_output_field(softmax.y)
+softmax_layer.register_scratch_field(softmax.total)
+softmax_layer.register_internal_field(softmax.w, name="w", trainable=True)
+softmax_layer.register_input_field(softmax.x)
+for kernel_name in ("add_up", "share_out"):
+    softmax_layer.register_kernel(kernel_name)
+softmax_layer.finish()
+""",
+        """
+def make_softmax_layer(n):
+    op = Softmax(n)
+    sharpness = torch.ones(n, device=lesson.device)
+    return (
+        EmptyTin(device=lesson.device)
+        .register_input_field(op.x)
+        .register_internal_field(op.w, name="w", value=sharpness, trainable=True)
+        .register_kernel(op.add_up)
+        .register_scratch_field(op.total)
+        .register_kernel(op.share_out)
+        .register_output_field(op.y)
+        .finish()
+    )
+
+
+softmax_layer = make_softmax_layer(5)
+""",
+    ],
+    "restore-fields": [
+        """
+def replay(op, x):
+    op.x.from_torch(x.detach())
+    op.y.fill(0)
+    op.run()
+
+
+class Repaired(torch.autograd.Function):
+    @staticmethod
+    def forward(op, x):
+        replay(op, x)
+        return op.y.to_torch(x.device)
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        ctx.op, x = inputs
+        ctx.save_for_backward(x)
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        op, (x,) = ctx.op, ctx.saved_tensors
+        replay(op, x)
+        op.x.grad.fill(0)
+        op.y.grad.from_torch(y_grad)
+        op.run.grad()
+        return None, op.x.grad.to_torch(x.device)
+""",
+        """
+class Repaired(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, op, x):
+        op.y.fill(0)
+        op.x.from_torch(x.detach())
+        op.run()
+        ctx.op = op
+        ctx.snapshots = [(each, each.to_numpy()) for each in (op.x, op.y)]
+        return op.y.to_torch(x.device)
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        for each, values in ctx.snapshots:
+            each.from_numpy(values)
+            each.grad.fill(0)
+        ctx.op.y.grad.from_torch(y_grad)
+        ctx.op.run.grad()
+        return None, ctx.op.x.grad.to_torch(y_grad.device)
+""",
+    ],
+    "spring-layer": [
+        """
+chain_points = ti.field(ti.f32, shape=(9, 2), needs_grad=True)
+chain_stiffness, chain_energy = (ti.field(ti.f32, shape=8, needs_grad=True) for _ in range(2))
+
+
+@ti.kernel
+def add_energies():
+    for i, axis in ti.ndrange(8, 2):
+        gap = chain_points[i + 1, axis] - chain_points[i, axis]
+        chain_energy[i] += chain_stiffness[i] * gap * gap / 2
+
+
+spring_layer = (
+    EmptyTin(device=lesson.device)
+    .register_kernel(add_energies)
+    .register_input_field(chain_points)
+    .register_internal_field(chain_stiffness, name="stiffness", value=torch.ones(8), trainable=True)
+    .register_output_field(chain_energy)
+    .finish()
+)
+""",
+        """
+@ti.data_oriented
+class Chain:
+    def __init__(self, springs):
+        self.p = ti.Vector.field(2, ti.f32, shape=springs + 1, needs_grad=True)
+        self.gap = ti.Vector.field(2, ti.f32, shape=springs, needs_grad=True)
+        self.k, self.e = (ti.field(ti.f32, shape=springs, needs_grad=True) for _ in range(2))
+        self.k.fill(2.0)
+
+    @ti.kernel
+    def stretch(self):
+        for i in self.gap:
+            self.gap[i] = self.p[i + 1] - self.p[i]
+
+    @ti.kernel
+    def energy(self):
+        for i in self.e:
+            self.e[i] = 0.5 * self.k[i] * self.gap[i].dot(self.gap[i])
+
+
+chain = Chain(8)
+spring_layer = Tin(chain, lesson.device).register_kernel("stretch").register_kernel("energy")
+spring_layer.register_input_field(chain.p).register_scratch_field(chain.gap)
+spring_layer.register_internal_field(chain.k, name="k", trainable=True)
+spring_layer.register_output_field(chain.e).finish()
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

@@ -61,5 +61,149 @@ ANSWERS = {
                 "    float v = x[i];": "    float4 packed = float4(a[0], a[1], a[2], a[3]);\n    float v = x[i];",
             },
         ),
+        wrong(
+            "adds to an array that was never set",
+            "NaN",
+            {"coefficients[k] = a[k]": "coefficients[k] += a[k]"},
+        ),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "mixed-loops": [
+        """
+%%slang orbits
+[Differentiable]
+float advance(float4 c, float v)
+{
+    return tanh(dot(c, float4(1.0, v, v * v, v * v * v)));
+}
+
+[AutoPyBindCUDA] [CUDAKernel] [Differentiable]
+void orbit(DiffTensorView x, DiffTensorView a, no_diff int steps, DiffTensorView y)
+{
+    uint i = cudaBlockIdx().x * cudaBlockDim().x + cudaThreadIdx().x;
+    if (i >= x.size(0))
+        return;
+    float4 c = float4(a[0], a[1], a[2], a[3]);
+    float v = x[i];
+    [MaxIters(10)] for (int k = 0; k < steps; k++)
+        v = advance(c, v);
+    y[i] = v;
+}
+""",
+        """
+%%slang orbits
+[AutoPyBindCUDA] [CUDAKernel] [Differentiable]
+void orbit(DiffTensorView x, DiffTensorView a, no_diff int steps, DiffTensorView y)
+{
+    uint i = cudaBlockIdx().x * cudaBlockDim().x + cudaThreadIdx().x;
+    if (i < x.size(0))
+    {
+        let a0 = a[0];
+        let a1 = a[1];
+        let a2 = a[2];
+        let a3 = a[3];
+        var v = x[i];
+        [MaxIters(10)]
+        for (int trip = 1; trip <= steps; trip++)
+            v = tanh(a0 + v * (a1 + v * (a2 + v * a3)));
+        y[i] = v;
+    }
+}
+""",
+    ],
+    "tight-bound": [
+        """
+%%slang newton
+[AutoPyBindCUDA] [CUDAKernel] [Differentiable]
+void root(DiffTensorView x, no_diff int steps, DiffTensorView y)
+{
+    uint i = cudaBlockIdx().x * cudaBlockDim().x + cudaThreadIdx().x;
+    if (i >= x.size(0))
+        return;
+    float target = x[i];
+    float v = target;
+    [ForceUnroll]
+    for (int k = 0; k < 12; k++)
+        if (k < steps)
+            v = 0.5 * (v + target / v);
+    y[i] = v;
+}
+""",
+        """
+%%slang newton
+static const int MOST_STEPS = 12;
+
+[Differentiable]
+float heron(float target, int steps)
+{
+    float guess = target;
+    [MaxIters(MOST_STEPS)]
+    for (int done = 0; done < steps; ++done)
+        guess = (guess + target / guess) / 2.0;
+    return guess;
+}
+
+[AutoPyBindCUDA] [CUDAKernel] [Differentiable]
+void root(DiffTensorView x, no_diff int steps, DiffTensorView y)
+{
+    uint i = cudaBlockIdx().x * cudaBlockDim().x + cudaThreadIdx().x;
+    if (i < x.size(0))
+        y[i] = heron(x[i], steps);
+}
+""",
+    ],
+    "unroll-triangle": [
+        """
+%%slang casteljau
+[Differentiable]
+float quadratic(float a, float b, float c, float s)
+{
+    return lerp(lerp(a, b, s), lerp(b, c, s), s);
+}
+
+[AutoPyBindCUDA] [CUDAKernel] [Differentiable]
+void blend(DiffTensorView t, DiffTensorView control, DiffTensorView y)
+{
+    uint i = cudaBlockIdx().x * cudaBlockDim().x + cudaThreadIdx().x;
+    if (i >= t.size(0))
+        return;
+    float s = t[i];
+    float p[4];
+    [ForceUnroll] for (int k = 0; k < 4; k++)
+        p[k] = quadratic(control[k], control[k + 1], control[k + 2], s);
+    y[i] = lerp(quadratic(p[0], p[1], p[2], s), quadratic(p[1], p[2], p[3], s), s);
+}
+""",
+        """
+%%slang casteljau
+static const int COUNT = 6;
+
+[AutoPyBindCUDA] [CUDAKernel] [Differentiable]
+void blend(DiffTensorView t, DiffTensorView control, DiffTensorView y)
+{
+    uint i = cudaBlockIdx().x * cudaBlockDim().x + cudaThreadIdx().x;
+    if (i >= t.size(0))
+        return;
+    float s = t[i];
+    float[COUNT] p;
+    [ForceUnroll] for (int k = 0; k < COUNT; k++)
+        p[k] = control[k];
+    [ForceUnroll] for (int left = COUNT - 1; left > 0; left--)
+    {
+        [ForceUnroll] for (int k = 0; k < COUNT - 1; k++)
+        {
+            if (k >= left)
+                continue;
+            p[k] += s * (p[k + 1] - p[k]);
+        }
+    }
+    y[i] = p[0];
+}
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

@@ -132,3 +132,189 @@ ANSWERS = {
         ),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "capped-root": [
+        """
+def capped_root(D, floor):
+    fixed = D.detach()
+    size = fixed.abs()
+    slope = 0.5 * size.clamp_min(floor).rsqrt()
+    return fixed.sign() * size.sqrt() + slope * (D - fixed)
+""",
+        """
+class SignedRoot(torch.autograd.Function):
+    @staticmethod
+    def forward(D, floor):
+        return torch.copysign(D.abs().sqrt(), D)
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        ctx.smallest = inputs[1] ** 0.5
+        ctx.save_for_backward(output)
+
+    @staticmethod
+    def backward(ctx, upstream):
+        first_order_only()
+        (root,) = ctx.saved_tensors
+        return upstream / (2 * root.abs().clamp(min=ctx.smallest)), None
+
+
+capped_root = SignedRoot.apply
+""",
+    ],
+    "chunked-gradient": [
+        """
+def chunked_gradient(f, control, points, weights, chunk):
+    def share(some_points, some_weights):
+        _, gradient = torch.autograd.functional.vjp(lambda P: f(P, some_points), control, some_weights)
+        return gradient
+
+    return sum(map(share, points.split(chunk), weights.split(chunk)), torch.zeros_like(control))
+""",
+        """
+@torch.enable_grad()
+def chunked_gradient(f, control, points, weights, chunk):
+    leaf = torch.nn.Parameter(control.detach().clone())
+    leaf.grad = torch.zeros_like(leaf)
+    for start in range(0, len(points), chunk):
+        part = slice(start, start + chunk)
+        f(leaf, points[part]).backward(weights[part], inputs=[leaf])
+    return leaf.grad
+""",
+    ],
+    "repair-evaluator": [
+        """
+%%slang curves -D N=6 --no-repair
+[AutoPyBindCUDA] [CUDAKernel] [Differentiable]
+void evaluate(DiffTensorView control, DiffTensorView t, DiffTensorView y)
+{
+    uint i = cudaBlockIdx().x * cudaBlockDim().x + cudaThreadIdx().x;
+    if (i >= t.size(0))
+        return;
+    float s = t[i];
+    float2 p[N];
+    [ForceUnroll] for (int k = 0; k < N; k++)
+        p[k] = float2(control[k, 0], control[k, 1]);
+    [ForceUnroll] for (int level = 1; level < N; level++)
+    {
+        [ForceUnroll] for (int k = 0; k < N - 1; k++)
+            if (k < N - level)
+                p[k] = (1.0 - s) * p[k] + s * p[k + 1];
+    }
+    y[i, 0] = p[0].x;
+    y[i, 1] = p[0].y;
+}
+""",
+        """
+%%slang curves -D N=6 --no-repair
+static const float WAYS[N] = {1, 5, 10, 10, 5, 1};
+
+[AutoPyBindCUDA] [CUDAKernel] [Differentiable]
+void evaluate(DiffTensorView control, DiffTensorView t, DiffTensorView y)
+{
+    uint i = cudaBlockIdx().x * cudaBlockDim().x + cudaThreadIdx().x;
+    if (i < t.size(0))
+    {
+        float s = t[i], power = 1.0, across = 0.0, up = 0.0;
+        [MaxIters(N)] for (int k = 0; k < N; k++)
+        {
+            float weight = WAYS[k] * power;
+            across = across * (1.0 - s) + weight * control[k, 0];
+            up = up * (1.0 - s) + weight * control[k, 1];
+            power *= s;
+        }
+        y[i, 0] = across;
+        y[i, 1] = up;
+    }
+}
+""",
+    ],
+    "seed-and-launch": [
+        """
+class Sylvester(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, control, points):
+        ctx.save_for_backward(control, points)
+        ctx.sizes = cover(len(points), block=32)
+        matrix = control.new_empty(len(points), 10, 10)
+        inputs = {"control": control.contiguous(), "points": points.contiguous()}
+        mended.sylvester(matrix=matrix, **inputs).launchRaw(**ctx.sizes)
+        return matrix
+
+    @staticmethod
+    def backward(ctx, matrix_grad):
+        first_order_only()
+        control, points = map(copy_of, ctx.saved_tensors)
+        control_grad = torch.zeros_like(control)
+        seed = control.new_empty(matrix_grad.shape).copy_(matrix_grad)
+        pairs = {"control": (control, control_grad), "matrix": (torch.empty_like(seed), seed)}
+        mended.sylvester.bwd(points=points, **pairs).launchRaw(**ctx.sizes)
+        return control_grad, None
+""",
+        """
+class Sylvester(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, control, points):
+        ctx.save_for_backward(control, points)
+        matrix = control.new_empty(len(points), 10, 10)
+        control, points = control.contiguous(), points.contiguous()
+        mended.sylvester(control=control, points=points, matrix=matrix).launchRaw(**cover(len(points)))
+        return matrix
+
+    @staticmethod
+    def backward(ctx, matrix_grad):
+        first_order_only()
+        control, points = (tensor.contiguous() for tensor in ctx.saved_tensors)
+        total = torch.zeros_like(control)
+        for some_points, upstream in zip(points.split(512), matrix_grad.split(512), strict=True):
+            matrix = (control.new_empty(upstream.shape), upstream.contiguous().clone())
+            launch = mended.sylvester.bwd(control=(control, total), points=some_points, matrix=matrix)
+            launch.launchRaw(blockSize=(64, 1, 1), gridSize=(8, 1, 1))
+        return total, None
+""",
+    ],
+    "unknown-fault": [
+        """
+%%slang ruler --no-repair
+[AutoPyBindCUDA] [CUDAKernel] [Differentiable]
+void measure(DiffTensorView points, DiffTensorView y)
+{
+    uint i = cudaBlockIdx().x * cudaBlockDim().x + cudaThreadIdx().x;
+    if (i + 1 >= points.size(0))
+        return;
+    float dx = points[i + 1, 0] - points[i, 0];
+    float dy = points[i + 1, 1] - points[i, 1];
+    float scale = detach(max(abs(dx), abs(dy)));
+    float size = 0.0;
+    if (scale > 0.0)  // The slope of sqrt is capped near zero, so keep its argument at 1 or more.
+        size = scale * length(float2(dx / scale, dy / scale));
+    y[i] = size;
+}
+""",
+        """
+%%slang ruler --no-repair
+float2 direction(float2 v)
+{
+    float largest = max(abs(v.x), abs(v.y));
+    if (largest == 0.0)
+        return float2(0.0);
+    return normalize(v / largest);
+}
+
+[AutoPyBindCUDA] [CUDAKernel] [Differentiable]
+void measure(DiffTensorView points, DiffTensorView y)
+{
+    uint i = cudaBlockIdx().x * cudaBlockDim().x + cudaThreadIdx().x;
+    if (i + 1 >= points.size(0))
+        return;
+    float2 segment = float2(points[i + 1, 0] - points[i, 0], points[i + 1, 1] - points[i, 1]);
+    float2 unit = no_diff direction(segment);
+    y[i] = dot(unit, segment);
+}
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

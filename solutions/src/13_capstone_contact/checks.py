@@ -293,6 +293,10 @@ def _round_rink(kernel: Any) -> Steps:
     yield from _time_loop_steps(
         kernel, partial(_rink, dt=0.25), inputs, 0.25, 3, bounced, advice, on_the_wall
     )
+    x, v = torch.tensor([[1.25, 0], [0, 1.25]]), torch.tensor([[0, 0], [0, 1e-3]])
+    inputs = {"u": torch.zeros(2, 2), "x": x, "v": v}
+    advice = "Both pucks are outside the wall. One is at rest, and the other is heading out very slowly."
+    yield from _time_loop_steps(kernel, partial(_rink, dt=0.25), inputs, 0.25, 2, {}, advice)
 
 
 def _descents(

@@ -125,6 +125,7 @@ ANSWERS = {
             "redoes the late part",
             {MIRROR: "position += depth / closing * (velocity - v[t, i] - dt * u[t])"},
         ),
+        wrong("ignores a slow approach", "very slowly", {"closing > 0.0": "closing > 0.05"}),
     ],
     "aim-the-shot": [
         wrong("forgets the 2", "half of what", {"2 * (x[-1] - target)": "x[-1] - target"}),
@@ -185,3 +186,209 @@ ANSWERS = {
         ),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "aim-the-shot": [
+        """
+def aim(rink, start, velocity, target, u, dt, rate, updates):
+    forces = wp.from_torch(u, dtype=wp.vec2, requires_grad=False)
+    guess = velocity.detach().clone()
+    with wp.ScopedStream(beside(start).get("stream")):
+        for _ in range(updates):
+            paths = [first.detach().repeat(len(u) + 1, 1, 1) for first in (start, guess)]
+            x, v = (wp.from_torch(path, dtype=wp.vec2, requires_grad=True) for path in paths)
+            with wp.Tape() as tape:
+                wp.launch(rink, len(start), [forces, dt], [x, v], device=x.device)
+            wp.to_torch(x.grad)[-1] = 2 * (paths[0][-1].detach() - target)
+            tape.backward()
+            guess -= rate * wp.to_torch(v.grad)[0]
+    return guess
+""",
+        """
+class Slide(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, velocity, start, u, dt, kernel):
+        x, v = (start.new_empty(len(u) + 1, *start.shape) for _ in range(2))
+        x[0], v[0] = start, velocity
+        arguments = [lend(u, wp.vec2), dt, lend(x, wp.vec2), lend(v, wp.vec2)]
+        wp.launch(kernel, len(start), arguments, **beside(x))
+        ctx.save_for_backward(u, x, v)
+        ctx.kernel, ctx.dt = kernel, dt
+        return x[-1].clone()
+
+    @staticmethod
+    def backward(ctx, end_grad):
+        first_order_only()
+        u, x, v = ctx.saved_tensors
+        x_grad, v_grad = torch.zeros_like(x), torch.zeros_like(v)
+        x_grad[-1] = end_grad
+        arguments = [lend(u, wp.vec2), ctx.dt, lend(x, wp.vec2, x_grad), lend(v, wp.vec2, v_grad)]
+        wp.launch(ctx.kernel, x.shape[1], arguments, adj_inputs=[None] * 4, adjoint=True, **beside(x))
+        return v_grad[0].clone(), None, None, None, None
+
+
+def aim(rink, start, velocity, target, u, dt, rate, updates):
+    shot = torch.nn.Parameter(velocity.detach().clone())
+    optimiser = torch.optim.SGD([shot], lr=rate)
+    for _ in range(updates):
+        optimiser.zero_grad()
+        (Slide.apply(shot, start, u, dt, rink) - target).square().sum().backward()
+        optimiser.step()
+    return shot.detach()
+""",
+    ],
+    "checkpoint-by-hand": [
+        """
+def checkpointed(forward, backward, start, u, end_grad, every):
+    pieces = list(u.split(every))
+    states = [start]
+    for piece in pieces[:-1]:
+        states.append(forward(states[-1], piece)[-1].clone())
+    state_grad, piece_grads = end_grad, []
+    while pieces:
+        piece = pieces.pop()
+        state_grad, piece_grad = backward(forward(states.pop(), piece), piece, state_grad)
+        piece_grads.insert(0, piece_grad)
+    return state_grad, torch.cat(piece_grads)
+""",
+        """
+def checkpointed(forward, backward, start, u, end_grad, every):
+    count = math.ceil(len(u) / every)
+    spans = [slice(k * every, (k + 1) * every) for k in range(count)]
+    saved = start.new_empty(count + 1, *start.shape)
+    saved[0] = start
+    for k, span in enumerate(spans):
+        saved[k + 1] = forward(saved[k], u[span])[-1]
+    seed, u_grad = end_grad.clone(), torch.empty_like(u)
+    for k in reversed(range(count)):
+        path = forward(saved[k], u[spans[k]])
+        seed, u_grad[spans[k]] = backward(path, u[spans[k]], seed)
+        del path
+    return seed, u_grad
+""",
+    ],
+    "round-rink": [
+        """
+@wp.kernel(module="unique")
+def rink(u: wp.array[wp.vec2], dt: float, x: wp.array2d[wp.vec2], v: wp.array2d[wp.vec2]):
+    i = wp.tid()
+    for t in range(x.shape[0] - 1):
+        velocity = v[t, i] + u[t] * dt
+        ahead = x[t, i] + velocity * dt
+        r2 = wp.length_sq(ahead)
+        outward = wp.dot(ahead, velocity)
+        if r2 > 1.0 and outward > 0.0:
+            x[t + 1, i] = ahead * (2.0 / wp.sqrt(r2) - 1.0)
+            v[t + 1, i] = velocity - ahead * (2.0 * outward / r2)
+        else:
+            x[t + 1, i] = ahead
+            v[t + 1, i] = velocity
+""",
+        """
+@wp.func
+def meet_wall(position: wp.vec2, velocity: wp.vec2):
+    radius = wp.length(position)
+    if radius <= 1.0:
+        return position, velocity
+    normal = position / radius
+    closing = wp.dot(velocity, normal)
+    if closing <= 0.0:
+        return position, velocity
+    change = -2.0 * closing * normal
+    late = (radius - 1.0) / closing
+    return position + late * change, velocity + change
+
+
+@wp.kernel(module="unique")
+def rink(u: wp.array[wp.vec2], dt: float, x: wp.array2d[wp.vec2], v: wp.array2d[wp.vec2]):
+    puck = wp.tid()
+    for step in range(u.shape[0]):
+        pushed = v[step, puck] + dt * u[step]
+        position, velocity = meet_wall(x[step, puck] + dt * pushed, pushed)
+        x[step + 1, puck] = position
+        v[step + 1, puck] = velocity
+""",
+    ],
+    "springy-floor": [
+        """
+@wp.func
+def spring_step(state: wp.vec2, stiffness: float, dt: float):
+    depth = wp.max(-state[0], 0.0)
+    speed = state[1] + dt * (stiffness * depth - 9.8)
+    return wp.vec2(state[0] + dt * speed, speed)
+
+
+@wp.kernel(module="unique")
+def springy_drop(k: wp.array[float], dt: float, y: wp.array2d[float], v: wp.array2d[float]):
+    i = wp.tid()
+    for row in range(1, y.shape[0]):
+        state = spring_step(wp.vec2(y[row - 1, i], v[row - 1, i]), k[i], dt)
+        y[row, i] = state[0]
+        v[row, i] = state[1]
+""",
+        """
+@wp.kernel(module="unique")
+def springy_drop(k: wp.array[float], dt: float, y: wp.array2d[float], v: wp.array2d[float]):
+    ball = wp.tid()
+    stiffness = k[ball]
+    steps = y.shape[0] - 1
+    for t in range(steps):
+        height = y[t, ball]
+        speed = v[t, ball] - 9.8 * dt
+        if height < 0.0:
+            speed -= dt * stiffness * height
+        v[t + 1, ball] = speed
+        y[t + 1, ball] = height + dt * speed
+""",
+    ],
+    "time-of-impact": [
+        """
+@wp.kernel(module="unique")
+def dull_bounce(
+    y: wp.array[float],
+    v: wp.array[float],
+    dt: float,
+    floor: float,
+    e: float,
+    y_next: wp.array[float],
+    v_next: wp.array[float],
+):
+    i = wp.tid()
+    height = y[i] + dt * v[i]
+    speed = v[i]
+    if height < floor and speed < 0.0:
+        height = floor + e * (floor - height)
+        speed = -e * speed
+    y_next[i] = height
+    v_next[i] = speed
+""",
+        """
+@wp.func
+def time_to_floor(gap: float, speed: float, dt: float):
+    if speed < 0.0:
+        return wp.min(-gap / speed, dt)
+    return dt
+
+
+@wp.kernel(module="unique")
+def dull_bounce(
+    y: wp.array[float],
+    v: wp.array[float],
+    dt: float,
+    floor: float,
+    e: float,
+    y_next: wp.array[float],
+    v_next: wp.array[float],
+):
+    ball = wp.tid()
+    before = v[ball]
+    flight = time_to_floor(y[ball] - floor, before, dt)
+    after = wp.where(flight < dt, -e * before, before)
+    y_next[ball] = y[ball] + flight * before + (dt - flight) * after
+    v_next[ball] = after
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

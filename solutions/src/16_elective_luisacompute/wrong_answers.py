@@ -75,3 +75,81 @@ ANSWERS = {
         ),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "luisa-backward": [
+        """
+@luisa.func
+def damped(x):
+    return sin(3.0 * x) * exp(-(x * x))
+
+
+@luisa.func
+def damped_backward(xs, y_grads, x_grads):
+    i = dispatch_id().x
+    x = xs.read(i)
+    with autodiff():
+        requires_grad(x)
+        y = damped(x)
+        backward(y, 1.0)
+        slope = grad(x)
+    x_grads.write(i, slope * y_grads.read(i))
+""",
+        """
+@luisa.func
+def damped_backward(xs, y_grads, x_grads):
+    thread = dispatch_id().x
+    x = xs.read(thread)
+    seed = y_grads.read(thread)
+    exponent = -x * x
+    phase = 3.0 * x
+    with autodiff():
+        requires_grad(exponent, phase)
+        y = exp(exponent) * sin(phase)
+        backward(y, seed)
+        x_grads.write(thread, 3.0 * grad(phase) - 2.0 * x * grad(exponent))
+""",
+    ],
+    "luisa-newton": [
+        """
+@luisa.func
+def residual(x, e, m):
+    return x - e * sin(x) - m
+
+
+@luisa.func
+def kepler(ms, es, steps, xs):
+    i = dispatch_id().x
+    m = ms.read(i)
+    e = es.read(i)
+    angle = m
+    remaining = steps
+    while remaining > 0:
+        guess = angle
+        with autodiff():
+            requires_grad(guess)
+            r = residual(guess, e, m)
+            backward(r, 1.0)
+            slope = grad(guess)
+        angle -= r / slope
+        remaining -= 1
+    xs.write(i, angle)
+""",
+        """
+@luisa.func
+def kepler(ms, es, steps, xs):
+    planet = dispatch_id().x
+    xs.write(planet, ms.read(planet))
+    for _ in range(steps):
+        x = xs.read(planet)
+        with autodiff():
+            requires_grad(x)
+            time = x - es.read(planet) * sin(x)
+            backward(time, 1.0)
+            xs.write(planet, x + (ms.read(planet) - time) / grad(x))
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

@@ -184,3 +184,161 @@ ANSWERS = {
         ),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "fused-energy": [
+        """
+@wp.func
+def lennard_jones(distance: float, size: float):
+    if distance >= 2.5:
+        return 0.0
+    s = size / distance
+    s3 = s * s * s
+    s6 = s3 * s3
+    return 4.0 * s6 * (s6 - 1.0)
+
+
+@wp.kernel(module="unique")
+def energy_kernel(r: wp.array[float], sigma: wp.array[float], y: wp.array[float]):
+    pair = wp.tid()
+    y[pair] = lennard_jones(r[pair], sigma[pair])
+""",
+        """
+@wp.kernel(module="unique")
+def energy_kernel(r: wp.array[float], sigma: wp.array[float], y: wp.array[float]):
+    i = wp.tid()
+    distance = r[i]
+    attraction = (sigma[i] / distance) ** 6.0
+    y[i] = wp.where(distance < 2.5, 4.0 * (attraction * attraction - attraction), 0.0)
+""",
+    ],
+    "honest-stopwatch": [
+        """
+def stopwatch(step, wait, calls=5, clock=time.perf_counter):
+    def timed(count):
+        began = clock()
+        for _ in range(count):
+            step()
+        wait()
+        return clock() - began
+
+    timed(1)  # Warms up, and empties the queue.
+    return timed(calls) / calls
+""",
+        """
+def stopwatch(step, wait, calls=5, clock=time.perf_counter):
+    for _ in range(3):
+        step()
+    laps = []
+    while len(laps) < calls:
+        wait()
+        began = clock()
+        step()
+        wait()
+        laps.append(clock() - began)
+    return sum(laps) / len(laps)
+""",
+    ],
+    "keep-no-table": [
+        """
+@wp.func
+def pair_slope(point: float, centre: float, y: float):
+    d = point - centre
+    return 2.0 * d * wp.exp(-d * d - y)
+
+
+@wp.kernel(module="unique", enable_backward=False)
+def points_grad_kernel(
+    x: wp.array[float],
+    centres: wp.array[float],
+    y: wp.array[float],
+    y_grad: wp.array[float],
+    x_grad: wp.array[float],
+):
+    i = wp.tid()
+    total = float(0.0)
+    for j in range(centres.shape[0]):
+        total -= pair_slope(x[i], centres[j], y[i])
+    x_grad[i] = total * y_grad[i]
+
+
+@wp.kernel(module="unique", enable_backward=False)
+def centres_grad_kernel(
+    centres: wp.array[float],
+    x: wp.array[float],
+    y: wp.array[float],
+    y_grad: wp.array[float],
+    centres_grad: wp.array[float],
+):
+    j = wp.tid()
+    total = float(0.0)
+    for i in range(x.shape[0]):
+        total += pair_slope(x[i], centres[j], y[i]) * y_grad[i]
+    centres_grad[j] = total
+
+
+class Closeness(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, centres):
+        y = x.new_empty(x.shape)
+        run(closeness_kernel, x.contiguous(), centres.contiguous(), y)
+        ctx.save_for_backward(x, centres, y)
+        return y
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        x, centres, y, y_grad = (each.contiguous() for each in (*ctx.saved_tensors, y_grad))
+        x_grad = centres_grad = None
+        if ctx.needs_input_grad[0]:
+            x_grad = torch.empty_like(x)
+            run(points_grad_kernel, x, centres, y, y_grad, x_grad)
+        if ctx.needs_input_grad[1]:
+            centres_grad = torch.empty_like(centres)
+            run(centres_grad_kernel, centres, x, y, y_grad, centres_grad)
+        return x_grad, centres_grad
+""",
+        """
+@wp.kernel(module="unique", enable_backward=False)
+def pair_backward_kernel(
+    x: wp.array[float],
+    centres: wp.array[float],
+    y: wp.array[float],
+    y_grad: wp.array[float],
+    x_grad: wp.array[float],
+    centres_grad: wp.array[float],
+):
+    i, j = wp.tid()
+    d = x[i] - centres[j]
+    pull = 2.0 * d * wp.exp(-(d * d + y[i])) * y_grad[i]
+    wp.atomic_sub(x_grad, i, pull)
+    wp.atomic_add(centres_grad, j, pull)
+
+
+class Closeness(torch.autograd.Function):
+    @staticmethod
+    def forward(x, centres):
+        y = x.new_empty(len(x))
+        run(closeness_kernel, x.contiguous(), centres.contiguous(), y)
+        return y
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        ctx.save_for_backward(*inputs, output)
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        x, centres, y = ctx.saved_tensors
+        grads = x.new_zeros(len(x)), centres.new_zeros(len(centres))
+        tensors = [each.detach().contiguous() for each in (x, centres, y, y_grad, *grads)]
+        place = {"stream": wp.stream_from_torch(x.device)} if x.is_cuda else {"device": "cpu"}
+        arrays = [wp.from_torch(each) for each in tensors]
+        wp.launch(pair_backward_kernel, dim=(len(x), len(centres)), inputs=arrays, **place)
+        return grads
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

@@ -99,6 +99,9 @@ def _block_max(module: Any) -> Steps:
             x = uniform(3, width, low=low, high=(low + high) / 2)
             x[[0, 1, 2], [-1, 0, width // 2]] = high
             yield from _shift_steps(module, x, size)
+    yield from _shift_steps(module, uniform(3, 1), 4)
+    # Each row lies far below the one before it.
+    yield from _shift_steps(module, uniform(3, 5) - 10 * torch.arange(3)[:, None], 4)
 
 
 def _shift_steps(module: Any, x: Tensor, size: int) -> Steps:

@@ -249,3 +249,219 @@ ANSWERS = {
         ),
     ],
 }
+
+# A model wrote these from the lesson's text alone, without sight of the solutions.
+WRITTEN_BLIND = {
+    "triton-cube": [
+        """
+@triton.jit
+def cube_backward(x_ptr, y_grad_ptr, x_grad_ptr, n, BLOCK: tl.constexpr):
+    start = tl.program_id(axis=0) * BLOCK
+    lanes = tl.arange(0, BLOCK)
+    live = lanes < n - start
+    x_ptr += start
+    y_grad_ptr += start
+    x_grad_ptr += start
+    x = tl.load(x_ptr + lanes, live, 0.0)
+    tl.store(x_grad_ptr + lanes, tl.load(y_grad_ptr + lanes, live, 0.0) * x * x * 3.0, live)
+""",
+        """
+@triton.jit
+def cube_backward(x_ptr, y_grad_ptr, x_grad_ptr, n, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    clamped = tl.minimum(offsets, n - 1)
+    x = tl.load(x_ptr + clamped)
+    slope = 3 * x * x
+    tl.store(x_grad_ptr + offsets, slope * tl.load(y_grad_ptr + clamped), mask=offsets < n)
+""",
+    ],
+    "triton-keys": [
+        """
+@triton.jit
+def keys_backward(
+    q_ptr, k_ptr, v_ptr, y_grad_ptr, lse_ptr, mean_ptr, k_grad_ptr, v_grad_ptr,
+    n, WIDTH: tl.constexpr, BLOCK: tl.constexpr,
+):
+    keys = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    k, v = load_rows(k_ptr, keys, n, WIDTH), load_rows(v_ptr, keys, n, WIDTH)
+    k_grad, v_grad = tl.zeros_like(k), tl.zeros_like(v)
+    for block in range(tl.cdiv(n, BLOCK)):
+        queries = block * BLOCK + tl.arange(0, BLOCK)
+        q, y_grad = load_rows(q_ptr, queries, n, WIDTH), load_rows(y_grad_ptr, queries, n, WIDTH)
+        lse = tl.load(lse_ptr + queries, mask=queries < n, other=float("inf"))
+        mean = tl.load(mean_ptr + queries, mask=queries < n, other=0.0)
+        scores = tl.dot(k, q.T, input_precision="ieee")
+        weights = tl.exp(tl.where(keys[:, None] < n, scores - lse[None, :], -float("inf")))
+        scores_grad = weights * (tl.dot(v, y_grad.T, input_precision="ieee") - mean[None, :])
+        k_grad = tl.dot(scores_grad, q, acc=k_grad, input_precision="ieee")
+        v_grad = tl.dot(weights, y_grad, acc=v_grad, input_precision="ieee")
+    store_rows(k_grad_ptr, keys, n, WIDTH, k_grad)
+    store_rows(v_grad_ptr, keys, n, WIDTH, v_grad)
+""",
+        """
+@triton.jit
+def keys_backward(
+    q_ptr, k_ptr, v_ptr, y_grad_ptr, lse_ptr, mean_ptr, k_grad_ptr, v_grad_ptr,
+    n, WIDTH: tl.constexpr, BLOCK: tl.constexpr,
+):
+    keys = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    columns = tl.arange(0, WIDTH)
+    k = load_rows(k_ptr, keys, n, WIDTH)
+    v = load_rows(v_ptr, keys, n, WIDTH)
+    k_grad = tl.zeros((BLOCK, WIDTH), dtype=tl.float32)
+    v_grad = tl.zeros((BLOCK, WIDTH), dtype=tl.float32)
+    for i in range(n):
+        q = tl.load(q_ptr + i * WIDTH + columns)[None, :]
+        y_grad = tl.load(y_grad_ptr + i * WIDTH + columns)[None, :]
+        scores = tl.where(keys < n, tl.sum(k * q, axis=1), -float("inf"))
+        weights = tl.exp(scores - tl.load(lse_ptr + i))
+        scores_grad = weights * (tl.sum(v * y_grad, axis=1) - tl.load(mean_ptr + i))
+        k_grad += scores_grad[:, None] * q
+        v_grad += weights[:, None] * y_grad
+    store_rows(v_grad_ptr, keys, n, WIDTH, v_grad)
+    store_rows(k_grad_ptr, keys, n, WIDTH, k_grad)
+""",
+    ],
+    "triton-logsumexp": [
+        """
+@triton.jit
+def log_sum_exp(x_ptr, lse_ptr, n, row_stride, column_stride, BLOCK: tl.constexpr):
+    row = tl.program_id(0).to(tl.int64)
+    columns = tl.arange(0, BLOCK)
+    live = columns < n
+    x = tl.load(x_ptr + row * row_stride + columns * column_stride, mask=live)
+    top = tl.max(tl.where(live, x, float("-inf")))
+    total = tl.sum(tl.where(live, tl.exp(x - top), 0.0))
+    tl.store(lse_ptr + row, tl.log(total) + top)
+""",
+        """
+@triton.jit
+def merge_sums(top_a, total_a, top_b, total_b):
+    top = tl.maximum(top_a, top_b)
+    return top, total_a * tl.exp(top_a - top) + total_b * tl.exp(top_b - top)
+
+
+@triton.jit
+def log_sum_exp(x_ptr, lse_ptr, n, row_stride, column_stride, BLOCK: tl.constexpr):
+    row = tl.program_id(0)
+    columns = tl.arange(0, BLOCK)
+    x = tl.load(x_ptr + row * row_stride + tl.minimum(columns, n - 1) * column_stride)
+    top, total = tl.reduce((x, (columns < n).to(tl.float32)), 0, merge_sums)
+    tl.store(lse_ptr + row, top + tl.log(total))
+""",
+    ],
+    "triton-queries": [
+        """
+@triton.jit
+def queries_backward(
+    q_ptr, k_ptr, v_ptr, y_grad_ptr, lse_ptr, mean_ptr, q_grad_ptr,
+    n, WIDTH: tl.constexpr, BLOCK: tl.constexpr,
+):
+    queries = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    q = load_rows(q_ptr, queries, n, WIDTH)
+    y_grad = load_rows(y_grad_ptr, queries, n, WIDTH)
+    lse = tl.load(lse_ptr + queries, mask=queries < n, other=0.0)
+    mean = tl.load(mean_ptr + queries, mask=queries < n, other=0.0)
+    q_grad = tl.zeros((BLOCK, WIDTH), tl.float32)
+    for start in range(0, n, BLOCK):
+        keys = start + tl.arange(0, BLOCK)
+        k = load_rows(k_ptr, keys, n, WIDTH)
+        v = load_rows(v_ptr, keys, n, WIDTH)
+        log_weights = tl.dot(k, tl.trans(q), input_precision="ieee") - lse[None, :]
+        weights = tl.exp(tl.where(keys[:, None] < n, log_weights, float("-inf")))
+        weights_grad = tl.dot(v, tl.trans(y_grad), input_precision="ieee")
+        scores_grad = tl.trans(weights * (weights_grad - mean[None, :]))
+        q_grad = tl.dot(scores_grad, k, q_grad, input_precision="ieee")
+    store_rows(q_grad_ptr, queries, n, WIDTH, q_grad)
+""",
+        """
+@triton.jit
+def queries_backward(
+    q_ptr, k_ptr, v_ptr, y_grad_ptr, lse_ptr, mean_ptr, q_grad_ptr,
+    n, WIDTH: tl.constexpr, BLOCK: tl.constexpr,
+):
+    queries = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    q = load_rows(q_ptr, queries, n, WIDTH)
+    y_grad = load_rows(y_grad_ptr, queries, n, WIDTH)
+    lse = tl.load(lse_ptr + queries, mask=queries < n, other=0.0)
+    mean = tl.load(mean_ptr + queries, mask=queries < n, other=0.0)
+    q_grad = tl.zeros((BLOCK, WIDTH), tl.float32)
+    for start in range(0, n, BLOCK):
+        keys = start + tl.arange(0, BLOCK)
+        k = load_rows(k_ptr, keys, n, WIDTH)
+        v = load_rows(v_ptr, keys, n, WIDTH)
+        scores = tl.sum(q[:, None, :] * k[None, :, :], axis=2)
+        weights = tl.where(keys[None, :] < n, tl.exp2((scores - lse[:, None]) * 1.4426950408889634), 0.0)
+        weights_grad = tl.sum(y_grad[:, None, :] * v[None, :, :], axis=2)
+        scores_grad = weights * (weights_grad - mean[:, None])
+        q_grad += tl.dot(scores_grad, k, input_precision="ieee")
+    store_rows(q_grad_ptr, queries, n, WIDTH, q_grad)
+""",
+    ],
+    "triton-softmax": [
+        """
+@triton.jit
+def softmax_rows_backward(y_ptr, g_ptr, out_ptr, rows, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    r = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    c = tl.arange(0, COLUMNS)[None, :]
+    at, live = r * n + c, (r < rows) & (c < n)
+    y = tl.load(y_ptr + at, mask=live, other=0.0)
+    product = y * tl.load(g_ptr + at, mask=live, other=0.0)
+    tl.store(out_ptr + at, product - y * tl.sum(product, axis=1, keep_dims=True), mask=live)
+
+
+class Softmax(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        y = softmax(x)
+        ctx.save_for_backward(y)
+        return y
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        (y,) = ctx.saved_tensors
+        rows, n = y.shape
+        x_grad = torch.empty_like(y)
+        softmax_rows_backward[lambda meta: (triton.cdiv(rows, meta["ROWS"]),)](
+            y, y_grad.contiguous(), x_grad, rows, n, ROWS=4, COLUMNS=triton.next_power_of_2(n)
+        )
+        return x_grad
+""",
+        """
+@triton.jit
+def softmax_backward(y_ptr, g_ptr, out_ptr, n, g_row, g_column, CHUNK: tl.constexpr):
+    row = tl.program_id(0)
+    y_ptr += row * n
+    out_ptr += row * n
+    g_ptr += row * g_row
+    products = tl.zeros([CHUNK], dtype=y_ptr.dtype.element_ty)
+    for start in range(0, n, CHUNK):
+        at = start + tl.arange(0, CHUNK)
+        products += tl.load(y_ptr + at, at < n, 0.0) * tl.load(g_ptr + at * g_column, at < n, 0.0)
+    mean = tl.sum(products, 0)
+    for start in range(0, n, CHUNK):
+        at = start + tl.arange(0, CHUNK)
+        g = tl.load(g_ptr + at * g_column, at < n, 0.0)
+        tl.store(out_ptr + at, tl.load(y_ptr + at, at < n, 0.0) * (g - mean), at < n)
+
+
+class Softmax(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        y = softmax(x)
+        ctx.save_for_backward(y)
+        return y
+
+    @staticmethod
+    def backward(ctx, y_grad):
+        first_order_only()
+        y = ctx.saved_tensors[0]
+        x_grad = y.new_empty(y.shape)
+        softmax_backward[(y.size(0),)](y, y_grad, x_grad, y.size(1), *y_grad.stride(), CHUNK=32)
+        return x_grad
+""",
+    ],
+}
+for exercise, cells in WRITTEN_BLIND.items():
+    ANSWERS[exercise] += [right(f"written blind, {n}", source=cell) for n, cell in enumerate(cells, 1)]

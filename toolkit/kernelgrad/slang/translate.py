@@ -25,6 +25,7 @@ _MAY_FAIL = re.compile(
     r"\[|Guard\(|[.>]rows \+|\b(?:load|store|data_ptr_at|accumulate|exchange)<|_S?\d+\(|_element"
     r"|READING|WRITING|\batomic"
 )
+_UNSET_FLOATS = re.compile(r"^ *(?:float[234]?|FixedArray<float[234]? *, \d+>) +(\w+);$", re.M)
 _ATOMIC = r"\.data_ptr_at<(\w+) *>\((.*)\), \((.*)\)\)"
 
 
@@ -69,9 +70,10 @@ def translate(
         function = code.functions[name]
         text = _mark_sites(accesses.marked(_rewrite(function)), name, function, origins)
         if name in pausing or name in blocks:
-            functions.append(resumable(code, name, text, pausing) + blocks.get(name, ""))
-        else:
-            functions.append(f"INLINE {text}" if _worth_inlining(code, name) else text)
+            text = resumable(code, name, text, pausing) + blocks.get(name, "")
+        elif _worth_inlining(code, name):
+            text = f"INLINE {text}"
+        functions.append(_UNSET_FLOATS.sub(r"\g<0> UNSET(\1)", text))
     return declarations + "\n".join(reversed(functions)), "".join(entries), kernels
 
 

@@ -25,6 +25,8 @@ INLINE T* watched(Cause access, T* place) {
     if (RACES) watch(access, place, sizeof(T));
     return place;
 }
+// A GPU leaves whatever was there in a new variable. These bits are NaN.
+#define UNSET(variable) if (RACES) __builtin_memset(&variable, 0xFF, sizeof(variable));
 #define READING(...) *watched(READ, &(__VA_ARGS__))
 #define WRITING(...) *watched(WRITE, &(__VA_ARGS__))
 
