@@ -170,7 +170,8 @@ class _Translation:
         use = self.uses.get(node, Use.READ)
         node.element = _element(context, node, follows_parts=use != Use.READ)
         if node.element and use is not None:
-            self._write_row(*node.element, use)
+            array, name, indices = node.element
+            self._write_row(array, name, indices, use)
         return result
 
     def _write_row(self, array: Hashable, name: str, indices: list[Any], use: Use) -> None:

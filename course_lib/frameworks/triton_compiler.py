@@ -139,8 +139,12 @@ def main() -> None:
     # The compiler may print, and that must not get among the replies.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    while sys.stdin.buffer.peek(1):
-        pickle.dump(_refusal(*pickle.load(sys.stdin.buffer)), replies)
+    while True:
+        try:
+            request = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        pickle.dump(_refusal(*request), replies)
         replies.flush()
 
 

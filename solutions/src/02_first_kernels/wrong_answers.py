@@ -39,6 +39,7 @@ ANSWERS = {
         wrong("stops too soon", "has work to do", {GUARD: "i + 1 >= y.shape[0]"}),
         wrong("stops at 1,024", "Of 2050, only the last", {GUARD: "i >= wp.min(y.shape[0], 1024)"}),
         right("tests y", {GUARD: "i >= y.shape[0]"}),
+        wrong("adds to y", "adds to what `y` held", {"y[i] =": "y[i] +="}),
     ],
     "racy-histogram": [
         wrong(

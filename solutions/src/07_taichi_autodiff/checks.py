@@ -15,6 +15,7 @@ from course_lib.verify import (
     Steps,
     WrongKind,
     expect,
+    far_from_zero,
     once_per_taichi,
     random_seed,
     reference_vjp,
@@ -62,15 +63,17 @@ def _crowding(p: Tensor) -> Tensor:
 @staged
 def _crowding_kernel(crowding: Any) -> Steps:
     require_function(crowding, "crowding")
-    for n, coincide in [(7, False), (7, True), (_MANY, False)]:
+    for n, coincide, offset in [(7, False, 0), (7, True, 0), (7, False, 4096), (_MANY, False, 0)]:
         p, _, loss = _fields(n)
-        points = uniform(n, 2)
+        points = far_from_zero(n, 2, offset=offset) if offset else uniform(n, 2)
         if coincide:
             points[5], points[6] = points[3], 0
         right, (right_gradient,) = reference_vjp(_crowding, [points], torch.tensor(1.0))
         p.from_torch(points)
         yield from _tape_steps(loss, partial(crowding, p, loss))
         advice = f"This input has {n:,} points" + (", and two of them coincide." if coincide else ".")
+        if offset:
+            advice = f"Points near 0 were right, and these are as close together but near {offset:,}."
         if n < _MANY:
             distances = (points[:, None] - points).double().norm(dim=2)
             suspects = {

@@ -99,6 +99,16 @@ ANSWERS = {
         ),
         wrong("stops at one block", "1,100 vectors", {"y[i] > 0": "y[i] > 0 and i < 1024"}),
         right("a tiny floor", {"y[i] > 0": "True", "/ y[i]": "/ ti.max(v[i].norm(), 1e-30)"}),
+        wrong(
+            "a backward pass in PyTorch",
+            "gradient does not come from a kernel",
+            {
+                "    length_adjoint(v, y)": (
+                    "    slopes = (v.to_torch() / y.to_torch()[:, None]).nan_to_num(0)\n"
+                    "    v.grad.from_torch(v.grad.to_torch() + y.grad.to_torch()[:, None] * slopes)"
+                )
+            },
+        ),
     ],
     "pendulum-simulation": [
         wrong("uses the old speed", "new speed", {"0.1 * self.speed[t + 1, i]": "0.1 * self.speed[t, i]"}),

@@ -15,6 +15,7 @@ from course_lib.verify import (
     audit_steps,
     expect,
     expect_gradients,
+    far_from_zero,
     random_seed,
     reference_vjp,
     require_function,
@@ -186,6 +187,7 @@ def _spring_layer(layer: Any) -> Steps:
         "two neighbouring points coincide": (p[[0, 1, 2, 3, 3, 5, 6, 7, 8]], k),
         "all the points coincide": (0 * p, k),
         "the springs are long": (40 * p, k),
+        "the points are close together, and far from 0": (far_from_zero(9, 2, offset=4096), k),
         "one stiffness is zero": (p, k * (torch.arange(8) != 2)),
     }
     for case, inputs in cases.items():

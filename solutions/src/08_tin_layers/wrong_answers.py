@@ -133,6 +133,18 @@ ANSWERS = {
         wrong("a field with no shape", "has no shape.*`shape=`", {"shape=8, ": ""}),
         right("the same cell, mended", {"shape=8, ": "shape=(8,), "}),
         right("free-standing scalar fields", source=FREE_STANDING),
+        wrong(
+            "expands the square",
+            "far from 0",
+            {
+                "(self.p[i + 1] - self.p[i]).norm_sqr()": (
+                    "(\n"
+                    "                self.p[i + 1].norm_sqr() - 2 * self.p[i + 1].dot(self.p[i]) + "
+                    "self.p[i].norm_sqr()\n"
+                    "            )"
+                )
+            },
+        ),
     ],
 }
 

@@ -129,6 +129,16 @@ ANSWERS = {
                 "spare_y, seed": "spare_y, x_grad",
             },
         ),
+        wrong(
+            "a gradient on the CPU",
+            "puts a tensor on the CPU",
+            {"x.new_zeros(x.shape)": "torch.zeros(x.shape)"},
+        ),
+        wrong(
+            "a backward pass in PyTorch",
+            ("gradient does not come from a kernel"),
+            {"return x_grad": "return 2 * x * y_grad"},
+        ),
     ],
 }
 

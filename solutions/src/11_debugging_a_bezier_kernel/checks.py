@@ -19,6 +19,7 @@ from course_lib.verify import (
     expect_gradients,
     expect_unchanged,
     explained,
+    far_from_zero,
     random_seed,
     reference_vjp,
     require_function,
@@ -237,6 +238,10 @@ def _unknown_fault(module: Any) -> Steps:
         (
             "The curve is right now, but much shorter segments are not.",
             [1e-6 * uniform(8, 2), 1e-10 * uniform(8, 2)],
+        ),
+        (
+            "It goes wrong only for points that are close together, and far from 0.",
+            [far_from_zero(8, 2, offset=4096)],
         ),
         ("It goes wrong only where two neighbouring points are equal.", [uniform(4, 2)[[0, 1, 1, 2, 3, 3]]]),
     ]

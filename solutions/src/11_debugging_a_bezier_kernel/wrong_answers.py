@@ -38,6 +38,11 @@ ANSWERS = {
                 "cover(len(points))": "cover(len(points), 5)",
             },
         ),
+        wrong(
+            "a gradient on the CPU",
+            "puts a tensor on the CPU",
+            {("control.new_zeros(control.shape)"): "torch.zeros(control.shape)"},
+        ),
     ],
     "repair-evaluator": [
         wrong("leaves the guard", r"thread 9, read t\[9\]", {"i >= t": "i > t"}),
@@ -87,6 +92,7 @@ ANSWERS = {
                 "    return d.sign() * d.abs().sqrt() + (line - line.detach())"
             ),
         ),
+        wrong("keeps the floor on the class", "calls share state", {"ctx.floor": "CappedRoot.floor"}),
     ],
     "chunked-gradient": [
         wrong(

@@ -16,6 +16,7 @@ ANSWERS = {
                 " + y_tangent[i] * fwd_diff(f)(diffPair(x[i], 0.0), diffPair(y[i], 1.0)).d"
             },
         ),
+        wrong("adds to its output", "adds to what `z_tangent` held", {"z_tangent[i] =": "z_tangent[i] +="}),
     ],
     "repair-both-modes": [
         wrong(
@@ -46,6 +47,17 @@ ANSWERS = {
         right(
             "scales the partial derivatives",
             {"tangent.tolist()": "[1.0] * 1024", "+= z_field": "+= tangent * z_field"},
+        ),
+        wrong("a result on the CPU", "puts a tensor on the CPU", {"to_torch(x.device)": "to_torch()"}),
+        wrong(
+            "the tangent in PyTorch",
+            "gradient does not come from a kernel",
+            {
+                "    return z_tangent": (
+                    "    wave = torch.where(x > y, 0, 0.785398163 * torch.cos(0.785398163 * x))\n"
+                    "    return (y + wave) * x_tangent + x * y_tangent"
+                )
+            },
         ),
     ],
     "reverse-over-forward": [

@@ -36,7 +36,7 @@ _ROWS = "Step `t` reads row `t` and writes row `t + 1`. Row 0 is given, and ever
 
 
 def _run(
-    kernel: Any, dim: int, arguments: Sequence[Any], given_rows: int = 0
+    kernel: Any, dim: int, arguments: Sequence[Any], outputs: Sequence[str], given_rows: int = 0
 ) -> tuple[Tensor, Callable[[Tensor], None]]:
     """The last two arguments after a launch, stacked, and a function that seeds them and runs the tape."""
     import warp as wp
@@ -49,14 +49,17 @@ def _run(
             output.grad.assign(seed.numpy())
         tape.backward()
 
-    def launch_into(before: Tensor) -> Tensor:
-        before[:, :given_rows] = results[:, :given_rows]
-        outputs = [wp.array(each.numpy(), dtype=arguments[-1].dtype) for each in before]
-        wp.launch(kernel, dim=dim, inputs=[*arguments[:-2], *outputs], device="cpu")
-        return torch.stack([warp_tensor(each, "an output") for each in outputs])
+    def launch_into(place: int, before: Tensor) -> Tensor:
+        starts = torch.zeros_like(results)
+        starts[place] = before
+        starts[:, :given_rows] = results[:, :given_rows]
+        arrays = [wp.array(each.numpy(), dtype=arguments[-1].dtype) for each in starts]
+        wp.launch(kernel, dim=dim, inputs=[*arguments[:-2], *arrays], device="cpu")
+        return warp_tensor(arrays[place], outputs[place])
 
     results = torch.stack([warp_tensor(each, "an output") for each in arguments[-2:]])
-    try_on_garbage("outputs", results, launch_into)
+    for place, name in enumerate(outputs):
+        try_on_garbage(name, results[place], partial(launch_into, place))
     return results, backward
 
 
@@ -87,7 +90,7 @@ def _time_of_impact(kernel: Any) -> Steps:
         )  # On the floor, or still.
         right, gradients = reference_vjp(partial(_dull_bounce, dt=dt, floor=floor, e=e), [y, v], upstream)
         y_array, v_array, *outputs = (warp_array(each, requires_grad=True) for each in (y, v, 0 * y, 0 * v))
-        got, backward = _run(kernel, n, [y_array, v_array, dt, floor, e, *outputs])
+        got, backward = _run(kernel, n, [y_array, v_array, dt, floor, e, *outputs], ["y_next", "v_next"])
 
         ahead = y.double() + dt * v
         hit = (ahead < floor) & (v < 0)
@@ -140,7 +143,7 @@ def _time_loop_steps(
     paths[0, 0], paths[1, 0] = position, velocity
     dtype = wp.vec2 if position.ndim == 2 else wp.float32
     first, *rest = (wp.array(each.numpy(), dtype=dtype, requires_grad=True) for each in (parameter, *paths))
-    got, backward = _run(kernel, len(position), [first, dt, *rest], given_rows=1)
+    got, backward = _run(kernel, len(position), [first, dt, *rest], list(inputs)[1:], given_rows=1)
 
     if not torch.equal(got[:, 0], paths[:, 0]):
         raise Mistake("The kernel changed row 0.", repair=_ROWS)

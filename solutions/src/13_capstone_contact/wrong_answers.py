@@ -83,6 +83,7 @@ ANSWERS = {
         wrong("another gravity", "what a step computes has changed", {"9.8 ": "9.81 "}),
         wrong("one stiffness", "`k\\[0\\]`", {"k[i]": "k[0]"}),
         wrong("explicit Euler", "old velocity", {"height + dt * speed": "height + dt * v[t, i]"}),
+        wrong("adds to the next row", "depends on what `y` held", {"y[t + 1, i] =": "y[t + 1, i] +="}),
     ],
     "round-rink": [
         wrong("no time of impact", "whole step", {MIRROR: "position = x[t, i] + dt * velocity"}),
@@ -149,6 +150,7 @@ ANSWERS = {
         ),
         wrong("gives up after 50 updates", "updates = 100", {"range(updates)": "range(min(updates, 50))"}),
         right("a Function around the learner's own rink", source=THROUGH_AUTOGRAD),
+        wrong("paths on the CPU", "puts a tensor on the CPU", {"start.new_zeros": "torch.zeros"}),
     ],
     "checkpoint-by-hand": [
         wrong("keeps views", "is a view", {".clone()": ""}),

@@ -59,6 +59,20 @@ ANSWERS = {
             "seeds 64 rows", "Smaller pictures", {"seed[-1] = image_grad": "seed[-1, :64] = image_grad[:64]"}
         ),
         right("a launch for each stroke", source=A_LAUNCH_FOR_EACH_STROKE),
+        wrong("a canvas on the CPU", "puts a tensor on the CPU", {"coverage.new_zeros(": "torch.zeros("}),
+        wrong(
+            "a backward pass in PyTorch",
+            "gradient does not come from a kernel",
+            {
+                "        return coverage_grad, colour_grad": (
+                    "        for s in reversed(range(len(coverage))):\n"
+                    "            coverage_grad[s] = (image_grad * (colour[s] - canvas[s])).sum(dim=-1)\n"
+                    "            colour_grad[s] = (image_grad * coverage[s, ..., None]).sum(dim=(0, 1))\n"
+                    "            image_grad = image_grad * (1 - coverage[s, ..., None])\n"
+                    "        return coverage_grad, colour_grad"
+                )
+            },
+        ),
     ],
     "bead-brush": [
         wrong("drops the half", "half is missing", {"(k + 0.5) / count": "float(k) / count"}),

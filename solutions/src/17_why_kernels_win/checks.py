@@ -16,6 +16,7 @@ from course_lib.verify import (
     Steps,
     audit_steps,
     expect,
+    far_from_zero,
     peak_bytes,
     random_seed,
     reference_vjp,
@@ -338,6 +339,10 @@ def _keep_no_table(closeness: Any) -> Steps:
     )
     yield from _closeness_steps(
         closeness, torch.tensor([-13.0, 0.5, 12.5]), torch.tensor([0.5, 0.55, -1.0]), far
+    )
+    offset = "Points near 0 were right, and these are as close together but near 4,096."
+    yield from _closeness_steps(
+        closeness, far_from_zero(7, offset=4096), far_from_zero(5, offset=4096), offset
     )
     yield from audit_steps(
         closeness, uniform(7).requires_grad_(), uniform(5).requires_grad_(), reference=_closeness

@@ -182,6 +182,11 @@ ANSWERS = {
                 )
             },
         ),
+        wrong(
+            "expands the square",
+            "near 4,096|Nearer points",
+            {"-d * d": ("-x[i] * x[i] + 2.0 * x[i] * centres[j] - centres[j] * centres[j]")},
+        ),
     ],
 }
 

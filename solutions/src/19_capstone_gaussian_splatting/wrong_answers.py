@@ -86,6 +86,16 @@ ANSWERS = {
                 MIX: "        behind += T * alphas[k] * colours[k]",
             },
         ),
+        wrong(
+            "asks autograd",
+            "by hand",
+            source="""
+def pixel_backward(alphas, colours, left, pixel_grad):
+    a, c = (torch.tensor(each, dtype=torch.float64, requires_grad=True) for each in (alphas, colours))
+    through = torch.cat([a.new_ones(1), (1 - a).cumprod(0)[:-1]])
+    return torch.autograd.grad(pixel_grad * (through * a * c).sum(), [a, c])
+""",
+        ),
     ],
     "front-to-back": [
         wrong("never stops", "too small for float32", {" && T >= 1e-7": ""}),

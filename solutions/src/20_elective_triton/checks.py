@@ -85,6 +85,8 @@ def _triton_logsumexp(kernel: Any) -> Steps:
             "What can you take out of each row first?"
         )
         yield Step(VALUES, _log_sum_exp_of, kernel, uniform(3, 7) + centre, advice, {})
+    advice = "These scores are near -1e12. A masked lane must be lower than any score."
+    yield Step(VALUES, _log_sum_exp_of, kernel, uniform(3, 7, low=-2e12, high=-1e12), advice, {})
     advice = "Each row's scores run from -300 to 300. Only taking out its largest keeps every term small."
     yield Step(VALUES, _log_sum_exp_of, kernel, uniform(3, 50, low=-300, high=300), advice, {})
 

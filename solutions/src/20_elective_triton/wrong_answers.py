@@ -111,6 +111,7 @@ ANSWERS = {
                 "mask=columns < n": "mask=columns < n and columns >= 0",
             },
         ),
+        wrong("masks with -1e9", "lower than any score", {'-float("inf")': "-1e9"}),
     ],
     "triton-softmax": [
         wrong("leaves out the mean", "mean is never subtracted", {"(y_grad - mean)": "y_grad"}),
