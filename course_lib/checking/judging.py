@@ -1,6 +1,7 @@
 """Runs an exercise's verification on an answer, for `check` and for the grader."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -62,7 +63,9 @@ def judge(
     if answer is None or answer is ... or session.current.is_untouched((lesson.name, exercise.id), answer):
         return _NOT_ATTEMPTED
     hidden_case = lesson.hidden_cases().get(exercise.id) if hidden else None
-    with torch.random.fork_rng(devices=[]), torch.enable_grad(), torch.device("cpu"):
+    # Choosing a default device slows every call of PyTorch, so it is done only where it is needed.
+    on_the_cpu = nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
+    with torch.random.fork_rng(devices=[]), torch.enable_grad(), on_the_cpu:
         torch.default_generator.manual_seed(0)
         verdict = _judge_visible(lesson, exercise, answer, verify or exercise.verify)
         if verdict.status != Status.PASSED or hidden_case is None:
