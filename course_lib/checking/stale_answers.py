@@ -41,7 +41,10 @@ class Definitions:
         for name, definition in self._latest.items():
             if name in changed:
                 continue
-            is_its_cell = cell_id == definition.cell_id if cell_id else self._is_most_alike(name, text)
+            if cell_id:
+                is_its_cell = cell_id == definition.cell_id
+            else:  # A cell that runs well may be a similar example, so likeness counts only for a failure.
+                is_its_cell = not result.success and self._is_most_alike(name, text)
             if result.success and _defines(text, name):  # Warp gives back the same kernel for the same text.
                 self._latest[name] = _Definition(definition.value, cell_id, text)
             elif not result.success and (_defines(text, name) or (is_its_cell and not changed)):

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from tqdm import tqdm
@@ -11,6 +11,7 @@ from tqdm import tqdm
 from course_lib.catalogue.finding import Catalogue
 
 from ..assignment import Assignment
+from ..waiting import result_of
 from .marking.answers import answers_in
 from .marking.kernel import Limits
 from .marking.notebook import Notebook, is_shelf, of_starter, read_handed_in
@@ -59,10 +60,7 @@ class Batch:
             try:
                 futures = {each: pool.submit(self._grade_one, each) for each in work}
                 for future in tqdm(futures.values(), "Grading", unit="file"):
-                    # A signal that lands on another thread does not end a wait that has no time limit.
-                    while not wait([future], timeout=0.2).done:
-                        pass
-                    future.result()
+                    result_of(future)
             finally:
                 self._stop.set()
                 pool.shutdown(cancel_futures=True)

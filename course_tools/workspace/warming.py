@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil  # type: ignore[import-untyped, unused-ignore]
 from tqdm import tqdm
@@ -13,6 +13,7 @@ from course_lib.catalogue.folders import LessonError, LessonFolder
 from course_lib.notebook.cells import read_notebook
 
 from ..execution import execute
+from ..waiting import result_of
 
 _BYTES_PER_KERNEL = 2**30
 
@@ -29,8 +30,8 @@ def warm(lessons: Sequence[LessonFolder]) -> bool:
     pool = ThreadPoolExecutor(_kernels_at_once())
     try:
         runs = [pool.submit(_failure_of, lesson, stop) for lesson in runnable]
-        for run in tqdm(as_completed(runs), total=len(runs), unit="lesson"):
-            if failure := run.result():
+        for run in tqdm(runs, unit="lesson"):
+            if failure := result_of(run):
                 tqdm.write(failure)
                 all_ran = False
     finally:

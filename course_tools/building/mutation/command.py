@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from course_lib.catalogue.folders import LessonError, LessonFolder
 from course_lib.catalogue.spelling import nearest
 
+from ...waiting import result_of
 from ..notebooks import make_notebook
 from ..trials import answer_cells
 from .bench import PATIENCE_SECONDS, Bench, bench
@@ -35,9 +36,8 @@ def mutate(lessons: Sequence[LessonFolder], exercise_ids: Sequence[str], jobs: i
     stop = threading.Event()
     with ThreadPoolExecutor(jobs or os.cpu_count()) as pool:
         try:
-            counts = sum(
-                pool.map(lambda lesson: _mutate(lesson, exercise_ids, stop), lessons), Counter[str]()
-            )
+            runs = [pool.submit(_mutate, lesson, exercise_ids, stop) for lesson in lessons]
+            counts = sum(map(result_of, runs), Counter[str]())
         finally:
             stop.set()
     print(f"In all, {_summary(counts)}")

@@ -40,8 +40,15 @@ def test_a_python_cell(python_answer):
         assert "passed" in after(solution, cell_id)
         assert "passed" in after("1 / 0", "other" if cell_id else None)
         assert "stopped with ModuleNotFoundError" in after(f"import torhc\n{solution}", cell_id)
+
+
+def test_a_renamed_answer_is_told_from_a_similar_cell(python_answer):
+    after, solution = python_answer
+    renamed = solution.replace("quotient_jvp", "my_jvp")
+    for cell_id in (None, "answer"):
         assert "passed" in after(solution, cell_id)
-        assert "no longer does" in after(solution.replace("quotient_jvp", "my_jvp"), cell_id)
+        assert "passed" in after(renamed, "other" if cell_id else None)
+    assert "no longer does" in after(renamed, "answer")
 
 
 @pytest.mark.skipif(bool(frameworks.problem("slang")), reason="needs Slang")

@@ -16,7 +16,7 @@ from course_lib.record.history import FILE_NAME, Record
 from course_lib.record.status import Status
 from course_tools.cli import main
 from tests.support.course import LESSONS, bump, released
-from tests.support.jupyter import kernel_in
+from tests.support.jupyter import exercise_cells, kernel_in
 
 FIRST, EXERCISE = "00_start_here", "first-backward"
 
@@ -179,7 +179,7 @@ def test_progress_names_a_folder_that_is_not_the_learners(tmp_path, capsys):
 def test_in_a_kernel(tmp_path, monkeypatch):
     monkeypatch.delenv("COURSE_PROGRESS")
     restart = "session.current = session.Session()"
-    passing = f"check({EXERCISE!r}, lambda x: (-x * x).exp())"
+    passing = f"check({EXERCISE!r}, Bump.apply)"
 
     def hints_shown(cell):
         # JupyterLab names the cell in each request's metadata.
@@ -187,7 +187,8 @@ def test_in_a_kernel(tmp_path, monkeypatch):
         return len(re.findall(r"^\d\. ", kernel.run(source), re.MULTILINE))
 
     with kernel_in(tmp_path) as kernel:
-        kernel.run("import os; from course_lib import *; from course_lib.checking import session")
+        kernel.run("import os, torch; from course_lib import *; from course_lib.checking import session")
+        kernel.run(exercise_cells(FIRST, True, "answer")[EXERCISE])
         for call, heading in [(passing, f"{EXERCISE}: passed"), (f"hint({EXERCISE!r})", "Hints for")]:
             for cell in ("{}", "{};", "r = {}", "r = {}\nr", "display({})", "if True:\n    {}"):
                 assert kernel.run(cell.format(call)).count(heading) == 1, cell
