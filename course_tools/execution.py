@@ -1,8 +1,10 @@
 """Executes a solved notebook, and keeps the outputs that read well with no kernel."""
 
+import subprocess
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from course_lib.frameworks import without_colours
 from .kernel_processes import kernel_manager
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
+_SECONDS_TO_EXIT = 60
 
 
 def execute(
@@ -34,11 +37,11 @@ def execute(
     with tempfile.TemporaryDirectory() as folder:
         lesson_folders = [] if as_student_in else [lesson.path, *course_path()]
         manager = kernel_manager(Path(folder), lesson_folders, AsyncKernelManager)
-        manager.shutdown_wait_time = 120  # Taichi writes its cache as it exits, which is slow on busy cores.
         client = NotebookClient(
             notebook,
             km=manager,
             timeout=900,
+            shutdown_kernel="immediate",
             allow_errors=allow_errors,
             record_timing=False,
             store_widget_state=False,
@@ -63,7 +66,7 @@ def _run_interruptibly(client: NotebookClient, manager: Any, stop: threading.Eve
     ready = threading.Event()
     client.on_notebook_start = lambda notebook: ready.set()
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(client.execute, cleanup_kc=True)
+        running = pool.submit(_run_and_exit, client, manager)
         try:
             while not running.done() and not stop.is_set():
                 wait([running], timeout=0.1)
@@ -74,6 +77,16 @@ def _run_interruptibly(client: NotebookClient, manager: Any, stop: threading.Eve
                     process.kill()
                 wait([running], timeout=0.1)
     running.result()
+
+
+def _run_and_exit(client: Any, manager: Any) -> None:
+    """Taichi writes its cache as it exits, so a kernel that has run well is not killed."""
+    with client.setup_kernel(cleanup_kc=True):
+        client.execute(cleanup_kc=False)
+        # Jupyter's own request to shut down can deadlock two of the kernel's threads on busy cores.
+        client.kc.execute("get_ipython().ask_exit()", silent=True)
+        with suppress(subprocess.TimeoutExpired):
+            manager.provisioner.process.wait(_SECONDS_TO_EXIT)
 
 
 def _reduce_picture_to_png(output: Any) -> None:

@@ -1,6 +1,7 @@
 """Trying LuisaCompute's compiler in a forked child, and reading what it said as it died."""
 
 import ctypes
+import gc
 import os
 import re
 import signal
@@ -27,6 +28,8 @@ def last_words(output: str) -> str:
 def crash_of(build: Callable[[], Any]) -> str | None:
     """What a forked child said as it died, or None if `build` returned or raised as Python code should."""
     with tempfile.TemporaryFile("w+", buffering=1, errors="replace") as output:
+        # A buffer that the child collected would wait forever for a thread that a fork does not copy.
+        gc.freeze()
         # Python warns of forking with threads. The child only compiles, and is not waited for indefinitely.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             child = os.fork()
@@ -35,6 +38,7 @@ def crash_of(build: Callable[[], Any]) -> str | None:
                 _build_quietly(build, output)
             finally:
                 os._exit(0)
+        gc.unfreeze()
         status = _wait_for(child)
         output.seek(0)
         return last_words(output.read()) if status else None

@@ -77,6 +77,7 @@ def test_a_failed_trial_raises_and_changes_nothing(complete, monkeypatch, trial,
 def test_the_real_thing_survives_a_bad_library_and_a_bad_kernel(tmp_path):
     (tmp_path / "libLLVM.so").write_text("not a library")
     script = """
+        import gc
         import os
         from course_lib.frameworks.watching import watch
         from unittest.mock import patch
@@ -106,6 +107,12 @@ def test_the_real_thing_survives_a_bad_library_and_a_bad_kernel(tmp_path):
         x = torch.linspace(-2, 3, 5)
         with pytest.raises(RuntimeError, match="crashed on `unmarked`"):
             unmarked(luisa.buffer(x.numpy()), luisa.buffer(x.numpy()), dispatch_size=1)
+        # Garbage that holds a buffer is there when the next kernel is tried, and the child collects.
+        gc.disable()
+        os.register_at_fork(after_in_child=gc.collect)
+        cycle = [luisa.buffer(x.numpy())]
+        cycle.append(cycle)
+        del cycle
         with watch() as seen:
             torch.testing.assert_close(wave_gradient("luisa", x)[1], x.sin() + x * x.cos())
         wave_gradient("luisa", x)

@@ -133,7 +133,7 @@ def test_slangs_imports_and_a_native_readers_file_are_handed_out(tmp_path, exam)
     edit(exam / "checks.py", "points=2,", 'points=2, framework="slang", from_kernels=(),')
     cell = f'# %% magic_args="mine" language="slang" tags=["setup"]\n# {KERNEL}\n\n# %% tags=["answer"]'
     edit(exam / "lesson.py", '# %% tags=["answer"]', cell)
-    launch = "mine.one(y=torch.zeros(1)).launchRaw(blockSize=(1, 1, 1), gridSize=(1, 1, 1))"
+    launch = "mine.one(y=x.new_zeros(1)).launchRaw(blockSize=(1, 1, 1), gridSize=(1, 1, 1))"
     edit(exam / "lesson.py", "    return y_grad", f"    {launch}\n    return y_grad")
     remake(exam)
     assert release(tmp_path) == 0
