@@ -10,6 +10,8 @@ from importlib.util import find_spec
 
 from course_lib import frameworks
 
+from .measuring import MOST_TURNS
+
 # Each one's frameworks, and the packages that it is measured against.
 BENCHMARKS = {
     "function": (["warp"], []),
@@ -39,10 +41,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", metavar="NAME", nargs="*", help=f"only these, of {', '.join(BENCHMARKS)}")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--rough", action="store_true", help="take two turns, to see that a benchmark runs")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]!r}. Choose from {', '.join(BENCHMARKS)}.")
     os.environ["COURSE_DEVICE"] = options.device
+    if options.rough:
+        os.environ[MOST_TURNS] = "2"
     try:
         frameworks.chosen_device()
     except frameworks.SetupError:

@@ -1,5 +1,6 @@
 """Timing rivals in turn, checking their results, and printing a row of the table."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 ROUNDS = 21
+MOST_TURNS = "BENCHMARK_TURNS"
 _BATCH_SECONDS = 0.03
 
 Way = Callable[[], Any]
@@ -22,6 +24,7 @@ class Median(float):
 
 def race(ways: dict[str, Way], device: str = "cpu", rounds: int = ROUNDS) -> dict[str, float]:
     """Median seconds per call. The ways take turns, so that a busy spell slows them all alike."""
+    rounds = min(rounds, int(os.environ.get(MOST_TURNS, rounds)))
     calls = {}
     for name, way in ways.items():
         way()  # compiles
