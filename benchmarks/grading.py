@@ -143,6 +143,7 @@ def run(device: str) -> None:
         measure([*NBGRADER, "generate_assignment", LESSON], [course])
         # Untimed, so that both graders find the demonstrations' and the answers' kernels compiled.
         theirs(root / "warm", course, LESSON, 1, 1)
+        ours(root / "warm-ours", LESSON, 1, 1)
         heading("Grader", "Submissions", "Seconds", "Seconds each", "Peak MB", "With kernels", "Points")
         for size in SIZES:
             show("`course grade`", size, ours(root / f"ours{size}", LESSON, size, jobs))

@@ -3,6 +3,7 @@
 import builtins
 import contextlib
 import ctypes
+import gc
 import json
 import signal
 import sys
@@ -43,6 +44,8 @@ def prepare() -> None:
     sys.stdout, sys.stderr = (open(n, "w", encoding="utf-8", errors="replace", closefd=False) for n in (1, 2))  # noqa: SIM115
     # IPython's own `exit` returns, and ends the kernel during some later, innocent cell.
     get_ipython().user_ns.update(exit=sys.exit, quit=sys.exit)
+    # The first backward pass imports SymPy, which is quicker while the collector is paused.
+    torch.zeros(1, requires_grad=True).backward(torch.zeros(1))
     if sys.platform == "linux":
         # Die with the grader even in a native loop, and before it when memory runs out.
         ctypes.CDLL(None).prctl(1, signal.SIGKILL)  # PR_SET_PDEATHSIG
@@ -53,6 +56,8 @@ def prepare() -> None:
 def begin(answer_names: list[str]) -> None:
     global examiner
     examiner = Examiner(get_ipython().user_ns, answer_names)
+    gc.freeze()
+    gc.enable()
 
 
 class Examiner:

@@ -17,6 +17,8 @@ from .recognition import answer_name
 
 _EXAMINER = f"__import__('importlib').import_module('{__package__}.examiner')"
 _READS = f"__import__('importlib').import_module('{__package__}.reads')"
+# Imports are most of a kernel's time, and a quarter of theirs goes on looking for garbage. `begin` ends the pause.
+_PAUSE_COLLECTOR = "__import__('gc').disable()"
 _READS_LOG = "reads"
 # The release's own cells may have a compiler to warm up, which is not the student's time.
 _SETUP_SECONDS = 600
@@ -103,7 +105,8 @@ class _Marking:
     def _set_up(self, kernel: Kernel) -> None:
         begin = f"{_EXAMINER}.begin({list(map(answer_name, self._exercises))})"
         watch = f"{_READS}.watch{str(self._lesson.path), str(kernel.scratch / _READS_LOG)}"
-        for source in (f"{_EXAMINER}.prepare()", watch, *(cell.source for cell in self._plan.setup), begin):
+        setup = [cell.source for cell in self._plan.setup]
+        for source in (_PAUSE_COLLECTOR, f"{_EXAMINER}.prepare()", watch, *setup, begin):
             try:
                 error = kernel.run(source, max(_SETUP_SECONDS, kernel.limits.seconds))
             except Fault as fault:
