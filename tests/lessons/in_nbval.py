@@ -9,6 +9,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+import torch
 from nbval.plugin import IPyNbFile
 
 from course_tools.workspace.updating import update
@@ -19,6 +20,8 @@ from tests.support.stored import releases_to_run
 
 # Up to 0.2.0 these showed a wrong Slang gradient with no --no-repair, so their upgrade step is `course update`.
 NEED_AN_UPDATE = {(release, lesson) for release in ("0.1.0", "0.2.0") for lesson in ("09", "11")}
+if torch.__version__ < "2.13":  # 0.1.0 required 2.13, and asserts a fault that an older `opcheck` misses.
+    NEED_AN_UPDATE.add(("0.1.0", "15"))
 SESSION = "__import__('importlib').import_module('course_lib.checking.session')"
 
 
