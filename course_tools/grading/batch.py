@@ -59,12 +59,10 @@ class Batch:
         with ThreadPoolExecutor(jobs) as pool:
             try:
                 futures = {each: pool.submit(self._grade_one, each) for each in work}
-                for future in tqdm(futures.values(), "Grading", unit="file"):
-                    result_of(future)
+                results = {each: result_of(futures[each]) for each in tqdm(work, "Grading", unit="file")}
             finally:
                 self._stop.set()
                 pool.shutdown(cancel_futures=True)
-        results = {each: future.result() for each, future in futures.items()}
         # A shelf of our solutions holds every lesson, and so says nothing of which were set.
         seen = {each.lesson for each in results.values() if each.marks or not each.is_copy}
         self.lessons = list(self.assignment.points) if self.assignment else sorted(seen - {""})
