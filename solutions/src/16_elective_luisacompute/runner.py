@@ -2,19 +2,20 @@
 
 import inspect
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from course_lib.verify import Mistake, Overrun, WrongKind
+from course_lib.verify import Mistake, Overrun, WrongKind, try_on_garbage
 
 _LEAST_PADDING = 1024
 
 
 def run_kernel(kernel: Any, inputs: Mapping[str, Tensor | int], output: str) -> Tensor:
-    """Launch a thread for each element. Buffers end in NaN padding, which shows a nearby overrun."""
+    """Launch a thread for each element, and return the output."""
     import luisa
 
     names = [*inputs, output]
@@ -23,13 +24,26 @@ def run_kernel(kernel: Any, inputs: Mapping[str, Tensor | int], output: str) -> 
     if len(inspect.signature(kernel.pyfunc).parameters) != len(names):
         raise WrongKind(f"The kernel should take {len(names)} arguments: `{', '.join(names)}`.")
 
-    tensors = {name: value for name, value in inputs.items() if isinstance(value, Tensor)}
-    n = len(next(iter(tensors.values())))
-    tensors[output] = torch.zeros(n)
+    first = next(value for value in inputs.values() if isinstance(value, Tensor))
+    launch_into = partial(_launch, kernel, inputs, output)
+    got = launch_into(torch.zeros(len(first)))
+    if not got.any():
+        raise Mistake(f"`{output}` is still all zeros. Does the kernel write its result there?")
+    try_on_garbage(output, got, launch_into)
+    return got
+
+
+def _launch(kernel: Any, inputs: Mapping[str, Tensor | int], output: str, start: Tensor) -> Tensor:
+    """Buffers end in NaN padding, which shows a nearby overrun."""
+    import luisa
+
+    n = len(start)
+    arguments = {**inputs, output: start}
+    tensors = {name: value for name, value in arguments.items() if isinstance(value, Tensor)}
     padding = np.full(n + _LEAST_PADDING, np.nan, np.float32)
     buffers = {name: luisa.buffer(np.concatenate([each.numpy(), padding])) for name, each in tensors.items()}
     try:
-        kernel(*({**inputs, **buffers}[name] for name in names), dispatch_size=n)
+        kernel(*{**arguments, **buffers}.values(), dispatch_size=n)
     finally:
         luisa.synchronize()  # The uploads are still queued, and must not outlive their buffers.
 
@@ -39,6 +53,4 @@ def run_kernel(kernel: Any, inputs: Mapping[str, Tensor | int], output: str) -> 
             raise Overrun(f"The kernel wrote past the end of `{name}`, which has {n} elements.")
         if name != output and not torch.equal(values[:n], tensors[name]):
             raise Mistake(f"The kernel changed its input `{name}`. Work on a local variable.")
-    if not after[output][:n].any():
-        raise Mistake(f"`{output}` is still all zeros. Does the kernel write its result there?")
     return after[output][:n]

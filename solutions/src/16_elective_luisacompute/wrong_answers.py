@@ -17,6 +17,9 @@ ANSWERS = {
         wrong("leaves the seed at 1", "upstream gradient is not used", {"y_grads.read(i)": "1.0"}),
         wrong("reads x again", "A fresh read", {"3.0 * x": "3.0 * xs.read(i)"}),
         wrong("writes one along", "past the end of `x_grads`", {"write(i,": "write(i + 1,"}),
+        wrong(
+            "adds to its output", "adds to what `x_grads` held", {"grad(x))": "x_grads.read(i) + grad(x))"}
+        ),
         wrong("never marks x", "compiler crashed", {"        requires_grad(x)\n": ""}),
         wrong("a name that is not defined", "Failed to compile", {"y = envelope": "y = envelop"}),
         right("scales afterwards", {"y, y_grads.read(i)": "y", "i, grad(x)": "i, grad(x) * y_grads.read(i)"}),
@@ -35,6 +38,7 @@ ANSWERS = {
                 "with autodiff": "early = x - e * sin(x) - m\n        with autodiff",
             },
         ),
+        wrong("starts from its output", "what `xs` held before", {"x = m\n": "x = m + xs.read(i)\n"}),
         wrong("ignores steps", "too many steps", {"range(steps)": "range(10)"}),
         wrong("one step short", "too few steps", {"range(steps)": "range(1, steps)"}),
         wrong("climbs", "`steps` was 2", {"x - change": "x + change"}),
