@@ -18,10 +18,19 @@ from tests.support.course import LESSONS
 from tests.support.jupyter import Kernel, code_cells, code_cells_of
 from tests.support.stored import releases_to_run
 
+
+def _mean_sends_back_a_broadcast():
+    x = torch.zeros(2, requires_grad=True)
+    (gradient,) = torch.autograd.grad(x.mean(), x)
+    return gradient.stride() == (0,)
+
+
 # Up to 0.2.0 these showed a wrong Slang gradient with no --no-repair, so their upgrade step is `course update`.
 NEED_AN_UPDATE = {(release, lesson) for release in ("0.1.0", "0.2.0") for lesson in ("09", "11")}
 if torch.__version__ < "2.13":  # 0.1.0 required 2.13, and asserts a fault that an older `opcheck` misses.
     NEED_AN_UPDATE.add(("0.1.0", "15"))
+if _mean_sends_back_a_broadcast():  # Up to 0.2.0, lesson 04 took that gradient to be contiguous.
+    NEED_AN_UPDATE.update({("0.1.0", "04"), ("0.2.0", "04")})
 SESSION = "__import__('importlib').import_module('course_lib.checking.session')"
 
 
