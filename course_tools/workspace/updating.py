@@ -9,7 +9,8 @@ from pathlib import Path
 import nbformat
 
 from course_lib.catalogue.folders import LessonFolder
-from course_lib.notebook.saved import Unreadable, read_saved
+from course_lib.catalogue.handout import lessons_of_folder
+from course_lib.notebook.saved import Unreadable, lesson_of, read_saved
 
 from ..decoding import decode
 from ..files import write_new, write_whole
@@ -32,9 +33,11 @@ def outdated(lessons: Sequence[LessonFolder], folder: Path) -> dict[Path, News]:
 def update(lessons: Sequence[LessonFolder], folder: Path) -> bool:
     """Whether every notebook could be dealt with. One that cannot is left as it is, and costs no other."""
     updated = failed = 0
+    # These came with an assignment, which brings no notebook to update a copy from.
+    handed_out = lessons_of_folder(folder).lessons.keys() - {lesson.name for lesson in lessons}
     for path in _notebooks(folder):
         try:
-            if _update(path, lessons):
+            if _update(path, lessons, handed_out):
                 updated += 1
         except (OSError, ValueError) as error:
             print(f"Left {path.name} as it is: {error}.", file=sys.stderr)
@@ -48,7 +51,8 @@ def update(lessons: Sequence[LessonFolder], folder: Path) -> bool:
     elif failed:
         print(f"Nothing in {folder} was changed.")
     else:
-        print(f"The lessons in {folder} are up to date.")
+        whose = "The course's" if handed_out else "The"
+        print(f"{whose} lessons in {folder} are up to date.")
     return not failed
 
 
@@ -56,10 +60,14 @@ def _notebooks(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*.ipynb") if path.is_file() and not path.name.startswith("."))
 
 
-def _update(path: Path, lessons: Sequence[LessonFolder]) -> bool:
+def _update(path: Path, lessons: Sequence[LessonFolder], handed_out: set[str]) -> bool:
     data = path.read_bytes()
     text, guessed_encoding = decode(data)
-    match = match_with_lesson(read_saved(text), lessons)
+    saved = read_saved(text)
+    if lesson_of(saved) in handed_out:
+        print(f"Skipped {path.name}, which is your instructor's own lesson. Only they can update it.")
+        return False
+    match = match_with_lesson(saved, lessons)
     if match is None or not (match.is_outdated() or match.lacks_cells()):
         return False
     if not match.is_copy():

@@ -205,6 +205,20 @@ EXERCISES = [verify]
     assert names == ({"checks.py", "a.txt"} if is_named else {"checks.py"})
 
 
+@pytest.mark.integration
+def test_an_update_passes_over_the_instructors_own_lesson(tmp_path, exam, capsys):
+    assert release(tmp_path) == 0
+    notebook = tmp_path / "out/exam.ipynb"
+    before = notebook.read_bytes()
+    assert main(["update", str(tmp_path / "out")]) == 0
+    assert "Skipped exam.ipynb, which is your instructor's own lesson" in capsys.readouterr().out
+    assert notebook.read_bytes() == before
+
+    shutil.rmtree(tmp_path / "out/lesson-files")
+    assert main(["update", str(tmp_path / "out")]) == 1
+    assert "exam, is not in the course" in capsys.readouterr().err
+
+
 def test_a_lesson_that_was_edited_and_not_built_is_refused(tmp_path, exam, capsys):
     edit(exam / "lesson.py", "ReLU", "ramp")
     assert release(tmp_path) == 1 and "course build" in capsys.readouterr().err
