@@ -2,8 +2,10 @@
 
 import copy
 import functools
-import importlib
+import importlib.util
 import os
+import re
+import shlex
 import shutil
 import sys
 import sysconfig
@@ -30,6 +32,8 @@ OPTIONS = {
     "extraSlangFlags",
     "extraCudaFlags",
 }
+# As GCC, Clang and MSVC report one of the toolkit's headers.
+_MISSING_HEADER = re.compile(r"[ '](cu\w*\.h|crt/\w+\.h)(?:'?: No such file|' file not found)")
 
 
 def problem() -> str | None:
@@ -95,9 +99,37 @@ def _build_extension(repair: bool, name: str, sources: list[str], **options: Any
     # slangtorch 1.3.22 asks for C++17, which would override the C++20 that PyTorch's headers need.
     for key in ("extra_cflags", "extra_cuda_cflags"):
         options[key] = [flag for flag in options[key] or () if not flag.endswith("c++17")]
+    options["extra_cflags"] += _flags_for_library_headers()
+    # Slang's prelude draws a megabyte of warnings, which would bury any error.
+    options["extra_cuda_cflags"].append("-w")
     # It would wait for ever on the marker that a killed build leaves. Its own lock keeps live builds apart.
     Path(options["build_directory"], "lock").unlink(missing_ok=True)
-    return importlib.import_module("slangtorch.util").jit_compile(name, sources, **options)
+    try:
+        return importlib.import_module("slangtorch.util").jit_compile(name, sources, **options)
+    except RuntimeError as error:
+        if header := _MISSING_HEADER.search(str(error)):
+            raise toolchain.MissingTool(_toolkit_lacks(header[1])) from None
+        raise
+
+
+def _flags_for_library_headers() -> list[str]:
+    """PyTorch includes cuSPARSE's and cuBLAS's headers. A toolkit may lack them, but pip installed a copy."""
+    packages = importlib.util.find_spec("nvidia")
+    if packages is None or toolchain.WINDOWS:
+        return []
+    places = packages.submodule_search_locations or []
+    folders = [folder for place in places for folder in sorted(Path(place).glob("*/include"))]
+    # These are searched last, so the toolkit's own headers still match its nvcc.
+    return [f"-idirafter {shlex.quote(str(folder))}" for folder in folders]
+
+
+def _toolkit_lacks(header: str) -> str:
+    from torch.utils.cpp_extension import CUDA_HOME
+
+    return (
+        f"Slang on a GPU needs the CUDA toolkit's {header}, and PyTorch did not find it in {CUDA_HOME}. "
+        "Set CUDA_HOME to the folder of a whole toolkit, such as /usr/local/cuda, and start Python again."
+    )
 
 
 def _repair_sources(sources: list[str]) -> None:

@@ -8,7 +8,7 @@ import torch
 from torch import ones, zeros
 
 from kernelgrad import slang
-from kernelgrad.slang import cuda
+from kernelgrad.slang import cuda, toolchain
 
 N = 1000
 MODES = ["__call__", "bwd", "fwd"]
@@ -63,16 +63,43 @@ def test_slangtorch_compiles_the_same_code_in_a_folder_with_a_space(slangtorch, 
     assert "1234" in output.read_text() and given["fileName"] in dict(record["deps"])
 
 
-@pytest.mark.slow
-def test_a_killed_build_does_not_block_the_next(slangtorch, tmp_path):
-    (source := tmp_path / "tiny.cpp").write_text("int answer;")
-    (tmp_path / "lock").touch()
+def built(slangtorch, folder, code):
+    (source := folder / "tiny.cpp").write_text(code)
     flags = ["cflags", "cuda_cflags", "sycl_cflags", "ldflags", "include_paths"]
-    options = {f"extra_{name}": None for name in flags} | {"build_directory": str(tmp_path)}
+    options = {f"extra_{name}": None for name in flags} | {"build_directory": str(folder)}
     options |= dict.fromkeys(
         ["verbose", "with_cuda", "with_sycl", "is_python_module", "is_standalone"], False
     )
-    assert Path(slangtorch.jit_compile("tiny", [str(source)], **options)).is_file()
+    return Path(slangtorch.jit_compile("tiny", [str(source)], **options))
+
+
+@pytest.mark.slow
+def test_a_killed_build_does_not_block_the_next(slangtorch, tmp_path):
+    (tmp_path / "lock").touch()
+    assert built(slangtorch, tmp_path, "int answer;").is_file()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("header", ["cuda_absent.h", "crt/absent.h"])
+def test_a_header_that_the_toolkit_lacks_is_named(slangtorch, tmp_path, header):
+    with pytest.raises(toolchain.MissingTool, match=f"toolkit's {header}, .* Set CUDA_HOME"):
+        built(slangtorch, tmp_path, f"#include <{header}>")
+
+
+@pytest.mark.slow
+def test_another_error_is_not_blamed_on_the_toolkit(slangtorch, tmp_path):
+    with pytest.raises(RuntimeError, match=r"(?s)Error building extension.*my_cuda\.h"):
+        built(slangtorch, tmp_path, "#include <my_cuda.h>")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(toolchain.WINDOWS, reason="PyTorch brings no NVIDIA packages on Windows")
+def test_a_librarys_header_is_taken_from_nvidias_package(slangtorch, tmp_path, monkeypatch):
+    (include := tmp_path / "site packages/nvidia/library/include").mkdir(parents=True)
+    (include / "culibrary.h").write_text("int answer;")
+    (include / "stddef.h").write_text("#error The compiler's own header must come first.")
+    monkeypatch.syspath_prepend(tmp_path / "site packages")
+    assert built(slangtorch, tmp_path, "#include <stddef.h>\n#include <culibrary.h>").is_file()
 
 
 @pytest.mark.nvcc
@@ -84,10 +111,12 @@ def test_slangtorch_builds_and_accepts_the_arguments(load, monkeypatch, mode):
     if not torch.cuda.is_available():
         monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0")
     launch, _ = bound(load("binding"), mode, "cpu")
+    try:
+        extension = load("binding")._slangtorch
+    except toolchain.MissingTool as error:
+        pytest.skip(str(error))
     with pytest.raises(RuntimeError, match="not on CUDA device"):
-        getattr(load("binding")._slangtorch.everything, mode)(**keywords(launch)).launchRaw(
-            (1, 1, 1), (1, 1, 1)
-        )
+        getattr(extension.everything, mode)(**keywords(launch)).launchRaw((1, 1, 1), (1, 1, 1))
 
 
 @pytest.mark.gpu
