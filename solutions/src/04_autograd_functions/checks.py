@@ -52,7 +52,8 @@ def _comes_from_a_layer(node: Any) -> bool:
 
 
 def _expect_own_function(answer: Any, *inputs: Any) -> None:
-    if _comes_from_a_layer(answer(*inputs).grad_fn):
+    y = answer(*inputs)  # On PyTorch 2.11, a Function's node does not outlive its result.
+    if _comes_from_a_layer(y.grad_fn):
         raise Mistake(
             "Your results are right, but they are made with `warp_function`.",
             "This exercise asks for a Function of your own.",
