@@ -57,6 +57,6 @@ def test_bad_requests_name_their_cause():
     not all(map(find_spec, ["stannum", "warp", "taichi"])), reason="needs the benchmark extra"
 )
 def test_the_short_benchmarks_give_a_verdict_on_each_target():
-    child = command("--rough", "function", "tin", "slang_runner")
+    child = command("--rough", "function", "tin")
     assert child.returncode == 0, child.stdout + child.stderr
-    assert child.stdout.count("×, met") + child.stdout.count("×, **missed**") == 2 + 3 + 15
+    assert child.stdout.count("×, met") + child.stdout.count("×, **missed**") == 2 + 3

@@ -9,6 +9,7 @@ from course_lib import frameworks
 from course_lib.catalogue.finding import CHECKOUT
 from course_lib.record.history import FILE_NAME
 from course_tools.cli import main
+from course_tools.workspace import doctor
 from tests.support.course import LESSONS, released
 
 
@@ -74,12 +75,15 @@ def test_importing_and_help_load_no_framework():
 
 
 @pytest.mark.integration
-def test_doctor_reports_each_framework_and_what_to_do(tmp_path):
+def test_doctor_reports_each_framework_and_what_to_do(tmp_path, monkeypatch, capsys):
     (tmp_path / "taichi.py").write_text("import os; os.abort()")  # a broken install
-    child = python("-m", "course_tools.cli", "doctor", PYTHONPATH=str(tmp_path), SLANGC_PATH="/no/slangc")
-    rows = {line.split()[0]: line for line in child.stdout.splitlines() if line[:1].strip()}
-    assert child.returncode == 1
-    assert "FAILED" in rows["Taichi"] and "exit status" in rows["Taichi"] and "08_tin_layers" in child.stdout
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("SLANGC_PATH", "/no/slangc")
+    monkeypatch.setattr(frameworks, "NAMES", {name: frameworks.NAMES[name] for name in ("taichi", "slang")})
+    assert not doctor.examine(list(LESSONS.values()))
+    report = capsys.readouterr().out
+    rows = {line.split()[0]: line for line in report.splitlines() if line[:1].strip()}
+    assert "FAILED" in rows["Taichi"] and "exit status" in rows["Taichi"] and "08_tin_layers" in report
     assert "FAILED" in rows["Slang"] and "Correct it or unset it" in rows["Slang"]
 
 

@@ -1,5 +1,6 @@
 """The course as others install it, used from a folder far from this checkout."""
 
+import hashlib
 import os
 import subprocess
 import sys
@@ -53,19 +54,41 @@ def modules_in(folder):
     return {path.relative_to(folder) for path in folder.rglob("*.py")}
 
 
-@pytest.mark.parametrize("route", [wheel, git_url])
-@pytest.mark.parametrize("lesson", ["09_slang_bwd_kernels"])
-def test_an_install_teaches_presents_and_grades(route, lesson, tmp_path):
+def installed_by(route, tmp_path):
+    """The folders of a new environment's programs and packages."""
     run(
         sys.executable, "-m", "hatchling", "build", "--target", "sdist", "--directory", tmp_path, cwd=CHECKOUT
     )
     with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as archive:
         archive.extractall(tmp_path / "source", filter="data")
     programs, packages = environment_in(tmp_path / "environment")
-    python, course = programs / "python", programs / "course"
     requirement = route(next((tmp_path / "source").iterdir()))
-    run(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", requirement, cwd=tmp_path)
+    run(
+        programs / "python", "-m", "pip", "install", *OFFLINE, "--ignore-installed", requirement, cwd=tmp_path
+    )
     (tmp_path / "source").rename(tmp_path / "out of reach")
+    return programs, packages
+
+
+def test_a_git_url_installs_the_same_files_as_a_wheel(tmp_path):
+    contents = []
+    for route in (wheel, git_url):
+        (home := tmp_path / route.__name__).mkdir()
+        programs, packages = installed_by(route, home)
+        assert "grade" in run(programs / "course", "--help", cwd=home)
+        folders = [packages / name for name in ("course_lib", "course_tools", "kernelgrad")]
+        files = [path for folder in [*folders, programs.parent / "share"] for path in folder.rglob("*")]
+        files = [path for path in files if path.is_file() and path.suffix != ".pyc"]
+        contents.append(
+            {path.relative_to(home): hashlib.sha256(path.read_bytes()).digest() for path in files}
+        )
+    assert contents[0] and contents[0] == contents[1]
+
+
+@pytest.mark.parametrize("lesson", ["09_slang_bwd_kernels"])
+def test_an_install_teaches_presents_and_grades(lesson, tmp_path):
+    programs, packages = installed_by(wheel, tmp_path)
+    python, course = programs / "python", programs / "course"
 
     home = run(python, "-c", "import course_lib; print(course_lib.__path__[0])", cwd=tmp_path)
     assert Path(home.strip()) == packages / "course_lib"
@@ -98,10 +121,9 @@ def test_an_install_teaches_presents_and_grades(route, lesson, tmp_path):
     finished, untouched = table(tmp_path, "grades.csv")
     assert finished["score"] == finished["max_score"] != "0" == untouched["score"]
 
-    if route is wheel:
-        run(course, "new", "quiz", cwd=tmp_path)
-        run(course, "build", "quiz", cwd=tmp_path)
-        assert ": passed" in (tmp_path / "quiz/solutions/quiz.ipynb").read_text("utf-8")
+    run(course, "new", "quiz", cwd=tmp_path)
+    run(course, "build", "quiz", cwd=tmp_path)
+    assert ": passed" in (tmp_path / "quiz/solutions/quiz.ipynb").read_text("utf-8")
 
 
 def test_an_editable_install_exposes_the_toolkit(tmp_path):

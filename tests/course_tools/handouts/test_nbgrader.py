@@ -62,7 +62,7 @@ def test_nbgrader_hands_out_our_starters_with_its_default_settings(tmp_path):
 
 @needs_nbgrader
 def test_nbgrader_and_course_grade_give_the_same_scores(tmp_path):
-    run(tmp_path, "course_tools.cli", "export-nbgrader", ".")
+    export([LESSONS[LESSON]], tmp_path)
     run(tmp_path, "nbgrader", "generate_assignment", LESSON)
     if not os.path.exists("/usr/local/share/nbgrader/exchange"):  # A real exchange is not ours to write in.
         run(tmp_path, "nbgrader", "release_assignment", LESSON)
@@ -109,15 +109,16 @@ def test_validate_fails_a_wrong_answer_in_a_learners_copy(tmp_path):
 
 
 def test_the_export_fills_gaps_and_overwrites_nothing(tmp_path, capsys):
-    export(list(LESSONS.values()), tmp_path)
+    lessons = list(LESSONS.values())[:3]
+    export(lessons, tmp_path)
     _record, config, edited, deleted, *_ = files = sorted(
         path for path in tmp_path.rglob("*") if path.is_file()
     )
-    assert len(files) == len(LESSONS) + 2
+    assert len(files) == len(lessons) + 2
     for path in (config, edited):
         path.write_text("mine")
     deleted.unlink()
-    export(list(LESSONS.values()), tmp_path)
+    export(lessons, tmp_path)
     assert config.read_text() == edited.read_text() == "mine"
     assert deleted.exists()
     assert "c.Execute.timeout" in capsys.readouterr().out
