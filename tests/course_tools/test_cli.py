@@ -9,7 +9,6 @@ from course_lib import frameworks
 from course_lib.catalogue.finding import CHECKOUT
 from course_lib.record.history import FILE_NAME
 from course_tools.cli import main
-from course_tools.workspace import doctor
 from tests.support.course import LESSONS, released
 
 
@@ -80,7 +79,7 @@ def test_doctor_reports_each_framework_and_what_to_do(tmp_path, monkeypatch, cap
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("SLANGC_PATH", "/no/slangc")
     monkeypatch.setattr(frameworks, "NAMES", {name: frameworks.NAMES[name] for name in ("taichi", "slang")})
-    assert not doctor.examine(list(LESSONS.values()))
+    assert main(["doctor"]) == 1
     report = capsys.readouterr().out
     rows = {line.split()[0]: line for line in report.splitlines() if line[:1].strip()}
     assert "FAILED" in rows["Taichi"] and "exit status" in rows["Taichi"] and "08_tin_layers" in report
